@@ -1,0 +1,1 @@
+"""Searches and schedules that several attacks share."""

@@ -1,0 +1,62 @@
+"""A block of inputs, and the runs that attack them."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from epsball.core.ball import Ball
+from epsball.core.goal import Goal
+from epsball.core.threat import Threat
+
+
+@dataclass(frozen=True)
+class Block:
+    """The inputs that are searched together."""
+
+    threat: Threat
+    origin: Tensor  # [inputs, values]
+    goal: Goal
+    logits: Tensor  # the clean outputs; one-hot where the model gives labels alone
+    prediction: Tensor
+
+    def __len__(self) -> int:
+        return len(self.origin)
+
+    def runs(self, inputs: Tensor, horizon: int = 0, aim: Tensor | None = None) -> "Runs":
+        """One fresh run for each entry of `inputs`, which may repeat."""
+        goal = self.goal[inputs] if aim is None else replace(self.goal[inputs], aim=aim)
+        radius = self.origin.new_full((len(inputs), 1), self.threat.radius)
+        return Runs(self, inputs, goal, radius, torch.zeros_like(radius), torch.full_like(radius, horizon))
+
+
+@dataclass(frozen=True)
+class Runs:
+    """A row is a run, not an input. Slicing is cheap, since the inputs are gathered on first use."""
+
+    block: Block
+    input: Tensor  # [rows], the number in the block
+    goal: Goal
+    radius: Tensor  # [rows, 1], as are the next two
+    step: Tensor  # steps taken; the driver advances it in place
+    horizon: Tensor
+
+    def __len__(self) -> int:
+        return len(self.input)
+
+    def __getitem__(self, rows: Tensor | slice) -> "Runs":
+        return Runs(
+            self.block, self.input[rows], self.goal[rows], self.radius[rows], self.step[rows], self.horizon[rows]
+        )
+
+    @cached_property
+    def ball(self) -> Ball:
+        threat = self.block.threat
+        centre = self.block.origin.index_select(0, self.input)
+        return Ball(threat.norm, centre, self.radius, threat.space.low, threat.space.high)
+
+    @property
+    def progress(self) -> Tensor:
+        """[rows, 1]: 0 at the first step, short of 1 at the last."""
+        return self.step / self.horizon

@@ -1,0 +1,1 @@
+"""Running a search on a model: counting, judging and verifying."""

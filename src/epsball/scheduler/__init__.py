@@ -1,0 +1,1 @@
+"""The audit: which input gets the next passes, and with which move."""
