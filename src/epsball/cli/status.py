@@ -1,0 +1,42 @@
+"""Exit statuses. Only a finished run may end with 0 or 1, whatever the user's model does."""
+
+import signal
+import sys
+import traceback
+from collections.abc import Callable
+from enum import IntEnum
+from typing import NoReturn
+
+from epsball.cli.terminal import say
+from epsball.core.errors import Incomplete, InputError
+
+
+class Status(IntEnum):
+    DONE = 0
+    FAILED = 1
+    BAD_INPUT = 2
+    INCOMPLETE = 3
+
+
+def exit_after(work: Callable[[], Status]) -> NoReturn:
+    # A CI job that runs out of time gets SIGTERM, and deserves its partial result as much as Ctrl-C does.
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        status = work()
+    except InputError as error:
+        say(f"Error: {error}", err=True, colour="red")
+        status = Status.BAD_INPUT
+    except (KeyboardInterrupt, Incomplete) as error:
+        say(f"{reason(error)} Nothing was saved.", err=True, colour="red")
+        status = Status.INCOMPLETE
+    except BaseException:  # SystemExit too: a model file that calls sys.exit(0) has not passed a gate
+        traceback.print_exc()
+        say("The run crashed before it was finished.", err=True, colour="red")
+        status = Status.INCOMPLETE
+    finally:
+        signal.signal(signal.SIGTERM, before)
+    sys.exit(int(status))
+
+
+def reason(error: KeyboardInterrupt | Incomplete) -> str:
+    return "Interrupted." if isinstance(error, KeyboardInterrupt) else f"Stopped: {error}"

@@ -1,0 +1,27 @@
+"""`epsball verify`: a saved result, checked again on the model itself."""
+
+import json
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+
+import epsball
+from epsball.cli import options
+from epsball.cli.status import Status
+from epsball.cli.terminal import say
+from epsball.report.phrases import counted
+
+
+def verify(folder: Path, spec: str, data: str, loading: options.Loading, as_json: bool) -> Status:
+    with redirect_stdout(sys.stderr):
+        check = epsball.verify(folder, spec, data, **options.given(loading))
+    if as_json:
+        names = ("ok", "examples", "confirmed", "problems", "notes")
+        print(json.dumps({name: getattr(check, name) for name in names}, indent=2))
+    count = f"{check.confirmed:,} of {counted(check.examples, 'example')} confirmed."
+    say(f"{'Verified' if check.ok else 'Not verified'}: {count}", err=as_json, bold=True)
+    for problem in check.problems:
+        say(f"Problem: {problem}", err=as_json, colour="red")
+    for note in check.notes:
+        say(f"Note: {note}", err=as_json)
+    return Status.DONE if check.ok else Status.FAILED

@@ -1,0 +1,1 @@
+"""A result as JSON, tables, pictures and one HTML page."""

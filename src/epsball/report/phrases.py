@@ -1,0 +1,50 @@
+"""Numbers as a reader wants them."""
+
+import math
+
+import numpy as np
+
+from epsball.core.result import Setup
+from epsball.core.space import LEVELS
+
+NORMS = {"linf": "L∞", "l2": "L2", "l1": "L1", "l0": "L0", "l0-pixels": "L0"}
+COUNTED = {"l0": "value", "l0-pixels": "pixel"}
+
+
+def percent(share: float) -> str:
+    """Never rounds to 0% or 100% what is not."""
+    if share in (0, 1):
+        return f"{share:.0%}"
+    return f"{share:.{max(1, math.ceil(-math.log10(min(share, 1 - share))) - 2)}%}"
+
+
+def number(value: float) -> str:
+    return f"{value:,.0f}" if 1e3 <= abs(value) < 1e9 else f"{value:.3g}"
+
+
+def counted(count: float, noun: str) -> str:
+    return f"{count:,.10g} {noun}{'' if count == 1 else 's'}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 120:
+        return f"{seconds:.1f} s"
+    return f"{seconds / 60:.1f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
+
+
+def level(setup: Setup) -> float | None:
+    """One step of the grid, where an L∞ distance is best read as a number of steps."""
+    if not (setup.grid and setup.norm == "linf"):
+        return None
+    low, high = setup.bounds
+    return float(np.max(np.subtract(high, low))) / LEVELS
+
+
+def size(setup: Setup, distance: float) -> str:
+    """A distance in its natural unit: `8/255`, `12 pixels`, `0.5`."""
+    if setup.norm in COUNTED:
+        return counted(distance, COUNTED[setup.norm])
+    step = level(setup)
+    if step is not None and math.isclose(step, 1 / LEVELS):
+        return f"{distance * LEVELS:.4g}/{LEVELS}"
+    return number(distance)

@@ -1,0 +1,39 @@
+"""Saving a result."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+
+from epsball.report.folder import DETAILS, EXAMPLES, PICTURES, REPORT, SAMPLES, SUMMARY, staged
+from epsball.report.page import render
+from epsball.report.pictures import has_pictures, picture, picture_names, pixels
+from epsball.report.result import Result
+from epsball.report.sheet import samples_csv
+
+
+def save(result: Result, folder: Path) -> Path:
+    with staged(folder) as stage:
+        # NumPy writes to an archive in pieces, so file-backed examples never have to fit in memory.
+        np.savez(stage / EXAMPLES, x=result.examples, y=result.samples.label)
+        np.savez_compressed(stage / DETAILS, **details(result))
+        if has_pictures(result):
+            (stage / PICTURES).mkdir()
+            for at, name in picture_names(result).items():
+                picture(pixels(result.examples[at], result.setup)).save(
+                    stage / PICTURES / name, compress_level=1
+                )
+        (stage / SAMPLES).write_bytes(samples_csv(result))
+        (stage / REPORT).write_bytes(render(result).encode(errors="backslashreplace"))
+        (stage / SUMMARY).write_text(json.dumps(result.summary(), indent=2, allow_nan=False) + "\n")
+    return folder / REPORT
+
+
+def details(result: Result) -> dict:
+    """The arrays that loading needs beside the examples."""
+    return {
+        **vars(result.samples),
+        "trace": result.trace,
+        **{f"original_{at}": row for at, row in result.originals.items()},
+        **({} if result.files is None else {"files": np.array(result.files, dtype=str)}),
+    }
