@@ -1,0 +1,126 @@
+"""One image: read as a person sees it, then resized and cropped as the model's own library would."""
+
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from epsball.core.errors import InputError
+from epsball.core.model import Preprocessing
+from epsball.models.preprocessing import FlooredCrop
+from epsball.models.wording import cause
+
+SUFFIXES = {".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif"}
+SUFFIXES |= {".ppm", ".pgm", ".pbm", ".pnm"}
+# Pillow picks a decoder by content, and some of its others start outside programs.
+FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF")
+MOST_PIXELS = 89_000_000  # just under where Pillow starts to warn
+GREY_MODES = ("1", "L", "LA", "I", "F", "I;16", "I;16L", "I;16B", "I;16N")
+
+
+def is_image_name(path: str | os.PathLike[str]) -> bool:
+    return os.path.splitext(path)[1].lower() in SUFFIXES
+
+
+def model_size(preprocessing: Preprocessing) -> tuple[int, int] | None:
+    """The height and width at which every image ends up, if the preprocessing fixes them."""
+    return preprocessing.crop or (preprocessing.resize if isinstance(preprocessing.resize, tuple) else None)
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[Image.Image]:
+    """The image with only its header read. Faults in decoding it inside the block are explained too."""
+    Image.init()
+    try:
+        with Image.open(path, formats=[name for name in FORMATS if name in Image.OPEN]) as image:
+            _check_size(image.height, image.width, str(path))
+            yield image
+    except InputError:
+        raise
+    except Image.DecompressionBombError as error:
+        raise InputError(f"{path} has over {MOST_PIXELS:,} pixels. Shrink it, or remove it.") from error
+    except (OSError, ValueError, SyntaxError, EOFError) as error:
+        raise InputError(
+            f"Cannot read the image {path} ({cause(error)}). Replace it, or remove it."
+        ) from error
+
+
+def file_is_grey(path: Path) -> bool:
+    with (
+        warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning),
+        opened(path) as image,
+    ):
+        return is_grey(image)
+
+
+def is_grey(image: Image.Image) -> bool:
+    if image.mode != "P":
+        return image.mode in GREY_MODES
+    colours = np.asarray(image.convert("RGBA"))
+    return bool((colours[..., :1] == colours[..., 1:3]).all())
+
+
+def pixels(image: Image.Image, preprocessing: Preprocessing, channels: int, name: str) -> np.ndarray:
+    """uint8, channels first."""
+    image = _eight_bit(ImageOps.exif_transpose(image) or image, name)
+    if channels != 4 and image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    modes = {1: "L", 3: "RGB", 4: "RGBA"}
+    if channels not in modes:
+        raise InputError(f"The model takes {channels} channels, which images do not have. Give arrays.")
+    image = _fitted(image.convert(modes[channels]), preprocessing, name)
+    return np.atleast_3d(np.asarray(image)).transpose(2, 0, 1)
+
+
+def check_same_shape(shape: tuple[int, ...], name: str, first: tuple[int, ...], first_name: str) -> None:
+    if shape != first:
+        raise InputError(
+            f"Images differ in size: {first_name} comes to {first[1]}x{first[2]} and {name} to "
+            f"{shape[1]}x{shape[2]}. Give the model's own --resize and --crop, as in --resize 256 --crop 224, "
+            "or both sides, as in --resize 224x224."
+        )
+
+
+def _check_size(height: int, width: int, name: str) -> None:
+    if height * width > MOST_PIXELS:
+        raise InputError(f"{name} is {height}x{width}, over {MOST_PIXELS:,} pixels. Shrink it, or remove it.")
+
+
+def _eight_bit(image: Image.Image, name: str) -> Image.Image:
+    """Pillow's own conversion clips deep images at 255, which turns them white."""
+    if image.mode[0] not in "IF":
+        return image
+    values = np.asarray(image)
+    white = 1 if image.mode == "F" else 65535
+    if not (values.min() >= 0 and values.max() <= white):
+        raise InputError(
+            f"{name} has values outside 0 to {white}. Save it with 8 or 16 bits, or as an array."
+        )
+    return Image.fromarray((values * (255 / white)).round().astype(np.uint8))
+
+
+def _fitted(image: Image.Image, preprocessing: Preprocessing, name: str) -> Image.Image:
+    resize, crop = preprocessing.resize, preprocessing.crop
+    if (image.height, image.width) == model_size(preprocessing):
+        return image  # cropped already, as a saved example is
+    if isinstance(resize, int):
+        short = min(image.size)
+        resize = (int(resize * image.height / short), int(resize * image.width / short))
+    if resize:
+        _check_size(*resize, f"{name}, once resized,")
+        image = image.resize(resize[::-1], Image.Resampling[preprocessing.interpolation.upper()])
+    if not crop:
+        return image
+    _check_size(*crop, "The crop")
+
+    def offset(margin: int) -> int:
+        if isinstance(preprocessing, FlooredCrop):
+            return margin // 2
+        return round(margin / 2) if margin >= 0 else -(-margin // 2)  # a small image is padded with black
+
+    top, left = offset(image.height - crop[0]), offset(image.width - crop[1])
+    return image.crop((left, top, left + crop[1], top + crop[0]))

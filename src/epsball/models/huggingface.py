@@ -1,0 +1,182 @@
+"""Image classifiers from transformers: a hub name or a local folder. Remote code is never run."""
+
+import importlib.util
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor, nn
+
+from epsball.core.errors import InputError
+from epsball.core.model import Card, Preprocessing
+from epsball.models.classes import Names, imagenet
+from epsball.models.preprocessing import FlooredCrop
+from epsball.models.timm import load_timm, timm_preprocessing
+from epsball.models.weights import WRAPPERS, Weights
+from epsball.models.wording import cause, need, some
+
+INTERPOLATIONS = ("nearest", "lanczos", "bilinear", "bicubic", "box", "hamming")  # by Pillow's numbers
+
+
+class BlueFirst(nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
+        return x.flip(1)
+
+
+def load_huggingface(name: str, weights: Weights | None, sized: bool, normalised: bool) -> tuple[Any, Card]:
+    """`sized` and `normalised` say that the user gives the resize and crop, and the mean and std."""
+    folder = Path(name).expanduser()
+    local = folder.is_dir()
+    if (local or name.startswith((".", "/", "~"))) and not (folder / "config.json").is_file():
+        raise InputError(f"There is no {folder / 'config.json'}. Give the folder that save_pretrained wrote.")
+    transformers = need("transformers", "hub")
+    place = str(folder) if local else name
+    access = {"local_files_only": local, "trust_remote_code": False}
+    try:
+        with _quiet(transformers.logging):
+            described, _ = transformers.PretrainedConfig.get_config_dict(place, local_files_only=local)
+            if "architecture" in described and "model_type" not in described:
+                return load_timm(name, weights, sized)
+            if "auto_map" in described and described.get("model_type") not in transformers.CONFIG_MAPPING:
+                raise InputError(
+                    f"hf:{name} needs code from its repository, which epsball does not run. If you trust it, "
+                    "load the model in a function of your own and name that as file.py:name."
+                )
+            config = transformers.AutoConfig.from_pretrained(place, **access)
+            module = _classifier(transformers, place, config, weights, local)
+            processor = None
+            if not local or any(folder.glob("*processor_config.json")) or "architecture" in described:
+                processor = transformers.AutoImageProcessor.from_pretrained(place, **access)
+    except InputError:
+        raise
+    except Exception as error:
+        mend = "Check its files" if local else "Check the name and the network, or give a local folder"
+        raise InputError(f"Cannot load hf:{name} ({cause(error)}). {mend}.") from error
+    if processor is None and not normalised:
+        raise InputError(
+            f"{folder} has no preprocessor_config.json, so its preprocessing is unknown. Save the image "
+            "processor there, or give --mean and --std (0 and 1 for none), with any --resize and --crop."
+        )
+    channels = getattr(config, "num_channels", 3)
+    preprocessing = (
+        _preprocessing(processor, channels, sized) if processor else FlooredCrop(channels=channels)
+    )
+    names = _names(config, own_weights=weights is not None)
+    if getattr(processor, "do_flip_channel_order", False):
+        module = nn.Sequential(BlueFirst(), module)
+    return module.eval(), Card(f"hf:{name}", *names, preprocessing)
+
+
+@contextmanager
+def _quiet(logging: Any) -> Iterator[None]:
+    """Hold back the library's progress bars and load report: what matters in them is raised here."""
+    level, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(level)
+        if bars:
+            logging.enable_progress_bar()
+
+
+def _classifier(transformers: Any, place: str, config: Any, weights: Weights | None, local: bool) -> Any:
+    kinds = transformers.MODEL_FOR_IMAGE_CLASSIFICATION_MAPPING.get(type(config), None)
+    if kinds is None:
+        raise InputError(f"hf:{place} is a {config.model_type} model. Name one that classifies images.")
+    kinds = kinds if isinstance(kinds, tuple | list) else (kinds,)
+    kind = next((each for each in kinds if each.__name__ in (config.architectures or ())), kinds[0])
+    options = {"config": config, "output_loading_info": True, "ignore_mismatched_sizes": True}
+    if weights is None:
+        module, report = kind.from_pretrained(place, local_files_only=local, **options)
+    else:
+        tensors = _unwrapped(weights, kind.base_model_prefix)
+        heads = [t for key, t in tensors.items() if "classifier" in key.split(".")[0] and t.dim() == 2]
+        if heads:
+            config.num_labels = len(heads[-1])
+        # The library's own loader knows the names that its earlier versions gave to the layers.
+        module, report = kind.from_pretrained(None, state_dict=tensors, **options)
+    missing = sorted(report["missing_keys"])
+    misshapen = sorted(key if isinstance(key, str) else key[0] for key in report["mismatched_keys"])
+    if weights is not None:
+        extra = sorted(key for key in report["unexpected_keys"] if "pooler" not in key)
+        weights.refuse(missing, extra, misshapen)
+    elif missing or misshapen:
+        raise InputError(
+            f"hf:{place} has no fitting weights for {some(missing + misshapen, 3)}, which would be left "
+            "random. Name a model that was fine-tuned for classification, or add --weights FILE."
+        )
+    return module
+
+
+def _unwrapped(weights: Weights, backbone: str) -> dict[str, Tensor]:
+    """The tensors without whatever a trainer put before the backbone's name."""
+    names = [WRAPPERS.sub("", name) for name in weights.tensors]
+    start = next((name[name.index(f"{backbone}.") :] for name in names if f"{backbone}." in name), None)
+    return weights.matched({start: None} if start else {})
+
+
+def _preprocessing(processor: Any, channels: int, sized: bool) -> Preprocessing:
+    if hasattr(processor, "data_config"):  # a timm model in transformers' wrapper
+        return timm_preprocessing(processor.data_config, sized)
+
+    def setting(key: str) -> Any:
+        return getattr(processor, key, None)
+
+    def per_channel(key: str, default: float) -> list[float]:
+        values = setting(key) if setting("do_normalize") else default
+        return list(values) if isinstance(values, list | tuple) else [values] * channels
+
+    mean, std = per_channel("image_mean", 0.0), per_channel("image_std", 1.0)
+    # EfficientNet's processor subtracts 1 after rescaling, and divides by the std twice.
+    if setting("do_rescale") and setting("rescale_offset"):
+        mean = [value + 1 for value in mean]
+    if setting("include_top"):
+        std = [value * again for value, again in zip(std, setting("image_std"), strict=True)]
+    resize, crop = _geometry(processor)
+    resample = setting("resample")
+    resample = getattr(resample, "value", 2 if resample is None else resample)
+    return FlooredCrop(
+        resize=resize,
+        crop=crop,
+        interpolation=resample if isinstance(resample, str) else INTERPOLATIONS[resample],
+        channels=channels,
+        scale=round(255 * setting("rescale_factor"), 6) if setting("do_rescale") else 255.0,
+        mean=tuple(mean),
+        std=tuple(std),
+    )
+
+
+def _geometry(processor: Any) -> tuple[Any, tuple[int, int] | None]:
+    """The resize and crop. Three families of processor give `size` a meaning of their own."""
+    family = type(processor).__name__
+    crop = None
+    if getattr(processor, "do_center_crop", False):
+        crop = (processor.crop_size["height"], processor.crop_size["width"])
+    if not getattr(processor, "do_resize", False):
+        return None, crop
+    side, height, width = (processor.size.get(key) for key in ("shortest_edge", "height", "width"))
+    if family.startswith("ConvNext") and side:
+        return (int(side / processor.crop_pct) if side < 384 else (side, side)), crop or (side, side)
+    if family.startswith("Levit") and side:
+        return int(256 / 224 * side), crop
+    if family.startswith("PoolFormer") and (share := processor.crop_pct):
+        square = side or height == width
+        return (int((side or height) / share) if square else (int(height / share), int(width / share))), crop
+    return side or (height, width), crop
+
+
+def _names(config: Any, own_weights: bool) -> Names:
+    labels = tuple(str(config.id2label[number]) for number in sorted(config.id2label))
+    if labels[0] == "LABEL_0":  # the library's placeholder
+        return Names()
+    ids = None
+    if len(labels) == 1000 and importlib.util.find_spec("timm"):
+        known = imagenet()
+        pairs = zip(labels, known.classes or (), strict=True)
+        # Publishers spell a few of ImageNet's names differently.
+        if sum(ours.split(",")[0] == theirs.split(",")[0] for ours, theirs in pairs) > 950:
+            ids = known.ids
+    return Names(None if own_weights or len(labels) < 2 else labels, ids)
