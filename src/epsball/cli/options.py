@@ -1,4 +1,4 @@
-"""The arguments and options of the commands. Those left unset are not passed on, so defaults live in the API."""
+"""The commands' arguments and options. Those left unset are not passed on: defaults live in the API."""
 
 from dataclasses import dataclass
 from functools import partial

@@ -3,6 +3,7 @@
 import signal
 import sys
 import traceback
+import warnings
 from collections.abc import Callable
 from enum import IntEnum
 from typing import NoReturn
@@ -22,7 +23,9 @@ def exit_after(work: Callable[[], Status]) -> NoReturn:
     # A CI job that runs out of time gets SIGTERM, and deserves its partial result as much as Ctrl-C does.
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        status = work()
+        with warnings.catch_warnings():
+            warnings.showwarning = show_warning
+            status = work()
     except InputError as error:
         say(f"Error: {error}", err=True, colour="red")
         status = Status.BAD_INPUT
@@ -36,6 +39,10 @@ def exit_after(work: Callable[[], Status]) -> NoReturn:
     finally:
         signal.signal(signal.SIGTERM, before)
     sys.exit(int(status))
+
+
+def show_warning(message: Warning | str, *where: object, **more: object) -> None:
+    say(f"Warning: {message}", err=True, colour="yellow")
 
 
 def reason(error: KeyboardInterrupt | Incomplete) -> str:

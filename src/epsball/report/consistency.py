@@ -39,6 +39,6 @@ def disagreements(folder: Path, outcome: Outcome) -> list[str]:
 def shows(path: Path, values: np.ndarray) -> bool:
     try:
         with Image.open(path) as image:
-            return np.array_equal(np.atleast_3d(image), values)
+            return np.array_equal(np.atleast_3d(np.asarray(image)), values)
     except OSError:
         return False

@@ -9,12 +9,11 @@ import numpy as np
 from epsball.core.result import Outcome, Setup
 from epsball.report import plots, tallies
 from epsball.report.pictures import (
+    brightness,
     channels_last,
-    display_range,
     has_pictures,
     in_units,
     picture,
-    pixels,
     to_bytes,
 )
 
@@ -92,14 +91,15 @@ def png(values: np.ndarray) -> bytes:
 
 
 def pictures(original: np.ndarray, example: np.ndarray, setup: Setup) -> Pictures:
-    before, after = (channels_last(in_units(row), setup) for row in (original, example))
-    change = (after - before) / display_range(before, setup)[1]
+    rows = brightness(np.stack([in_units(original), in_units(example)]), setup)
+    before, after = (channels_last(row, setup) for row in rows)
+    change = after - before
     gain = 0.5 / np.abs(change).max()
     if change.shape[-1] != 3:  # no colours to keep, so show each pixel's largest move
         change = np.take_along_axis(change, np.abs(change).argmax(-1, keepdims=True), -1)
     amplified = png(to_bytes(0.5 + gain * change))
     small = max(before.shape[:2]) <= 96
-    return Pictures(png(pixels(original, setup)), amplified, png(pixels(example, setup)), gain, small)
+    return Pictures(png(to_bytes(before)), amplified, png(to_bytes(after)), gain, small)
 
 
 def values(before: np.ndarray, after: np.ndarray) -> Values:

@@ -28,25 +28,16 @@ def to_bytes(shares: np.ndarray) -> np.ndarray:
     return np.rint(shares.clip(0, 1) * LEVELS).astype(np.uint8)
 
 
-def display_range(image: np.ndarray, setup: Setup) -> tuple[np.ndarray, np.ndarray]:
-    """The values drawn as black and the span up to white: the bounds or, without any, the image's own."""
-    ends = []
-    for bound, extreme in zip(setup.bounds, (np.min, np.max), strict=True):
-        values = np.ravel(np.asarray(np.nan if bound is None else bound, float))
-        if not np.isfinite(values).all():
-            values = extreme(image, keepdims=True).ravel()
-        # Bounds come channels first, and differ by channel in normalised images.
-        ends.append(extreme(values.reshape(min(len(values), image.shape[-1]), -1), axis=1))
-    return ends[0], np.maximum(ends[1] - ends[0], 1e-30)
+def brightness(rows: np.ndarray, setup: Setup) -> np.ndarray:
+    """0 for black and 1 for white: the bounds or, where there are none, the rows' own extremes."""
+    low, high = (np.asarray(np.nan if end is None else end, float) for end in setup.bounds)
+    low, high = np.where(np.isfinite(low), low, rows.min()), np.where(np.isfinite(high), high, rows.max())
+    return (rows - low) / np.maximum(high - low, 1e-30)
 
 
 def pixels(row: np.ndarray, setup: Setup) -> np.ndarray:
     """[height, width, channels] bytes."""
-    image = channels_last(row, setup)
-    if image.dtype == np.uint8:
-        return image
-    low, span = display_range(image, setup)
-    return to_bytes((image.astype(np.float64) - low) / span)
+    return channels_last(row if row.dtype == np.uint8 else to_bytes(brightness(row, setup)), setup)
 
 
 def picture(values: np.ndarray) -> Image.Image:
@@ -62,7 +53,7 @@ def picture_names(outcome: Outcome) -> dict[int, str]:
         return re.sub(r"\W+", "-", text)[:length].strip("-")
 
     each, width, names = outcome.samples, len(str(outcome.inputs - 1)), {}
-    for at in np.flatnonzero(each.fooled).tolist():
+    for at in np.flatnonzero(each.fooled & (each.prediction != each.label)).tolist():
         stem = safe(PurePath(outcome.files[at]).stem, 24) if outcome.files else ""
         label, became = (safe(outcome.class_name(int(c[at])), 16) for c in (each.label, each.prediction))
         names[at] = "_".join(filter(None, [f"{at:0{width}}", stem, label, "as", became])) + ".png"

@@ -50,6 +50,7 @@ def radius_in_effect(setup: Setup) -> str | None:
 def headline(outcome: Outcome) -> str:
     setup, attacked = outcome.setup, int(outcome.attacked.sum())
     hits = int(tallies.broken(outcome).sum())
+    part = f"{hits:,} of {counted(attacked, 'input')}"
     if attacked == 0:
         why = (
             "no input has a target that is new to it"
@@ -59,7 +60,7 @@ def headline(outcome: Outcome) -> str:
         return f"There was nothing to attack: {why}."
     if setup.eps is None and tallies.seeks_smallest(outcome):
         if not math.isfinite(outcome.median_distance):
-            return f"The search fooled the model on {hits:,} of {counted(attacked, 'input')}: too few for a median."
+            return f"The search fooled the model on {part}: too few for a median."
         effect = "makes the model give the target class" if setup.targeted else "fools the model"
         share = "the one input attacked" if attacked == 1 else f"half of the {attacked:,} inputs attacked"
         return (
@@ -67,13 +68,11 @@ def headline(outcome: Outcome) -> str:
         )
     within = "With no radius set" if setup.eps is None else f"Within {radius(setup)}"
     if setup.targeted:
-        return f"{within}, the model was made to give the target class on {hits:,} of {counted(attacked, 'input')}."
+        return f"{within}, the model was made to give the target class on {part}."
     if hits == 0:
         return f"{within}, the model was not broken on any of the inputs attacked."
     if not setup.labelled:
-        return (
-            f"{within}, the model was made to change its answer on {hits:,} of {counted(attacked, 'input')}."
-        )
+        return f"{within}, the model was made to change its answer on {part}."
     before, after = percent(outcome.clean_accuracy), percent(outcome.robust_accuracy)
     return (
         f"{within}, accuracy falls from {before} to {'at most ' if outcome.robust_accuracy else ''}{after}."
@@ -112,7 +111,7 @@ def incompleteness(outcome: Outcome) -> str | None:
         return None
     planned = outcome.planned or outcome.inputs
     part = f" and holds {outcome.inputs:,} of {counted(planned, 'input')}" if planned > outcome.inputs else ""
-    return f"The run stopped early{part}. The search was not finished, so the model may look stronger than it is."
+    return f"The run stopped early{part}. The model may look stronger than a whole search would show."
 
 
 def caveats(outcome: Outcome) -> list[str]:
@@ -175,5 +174,5 @@ def threat_model(setup: Setup) -> dict[str, str]:
         "Knowledge": ACCESS[setup.access] + limit,
         "Change": allowed_change(setup),
         "Valid inputs": valid_inputs(setup),
-        "Not covered": "Changes of any other kind or size, such as rotations, patches or poisoned training data.",
+        "Not covered": "Changes of any other kind or size, and attacks on the training data.",
     }
