@@ -8,7 +8,17 @@ if TYPE_CHECKING:
     from epsball.core.errors import Incomplete, InputError, Interrupted
     from epsball.report.result import Result
 
-__all__ = ["Incomplete", "InputError", "Interrupted", "Result", "attack", "audit", "load", "load_model", "verify"]
+__all__ = [
+    "Incomplete",
+    "InputError",
+    "Interrupted",
+    "Result",
+    "attack",
+    "audit",
+    "load",
+    "load_model",
+    "verify",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -40,7 +40,9 @@ class Ball:
     def project(self, x: Tensor) -> Tensor:
         if isinstance(self.norm, Linf):  # the hottest line of most attacks, and one clamp will do
             return x.clamp(*self.box)
-        return self.clip(self.norm.project(x - self.centre, self.radius, self.below, self.above).add_(self.centre))
+        return self.clip(
+            self.norm.project(x - self.centre, self.radius, self.below, self.above).add_(self.centre)
+        )
 
     def distance(self, x: Tensor) -> Tensor:
         return self.norm.size(x - self.centre)

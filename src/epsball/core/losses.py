@@ -1,12 +1,14 @@
 """Losses to raise. Each maps [rows, classes] logits and a goal to one number a row."""
 
 from collections.abc import Callable
+from typing import Literal
 
 from torch import Tensor
 
 from epsball.core.goal import Goal, pick, without
 
 Loss = Callable[[Tensor, Goal], Tensor]
+LossName = Literal["ce", "margin", "dlr"]
 
 
 def cross_entropy(logits: Tensor, goal: Goal) -> Tensor:

@@ -54,10 +54,6 @@ class Model(ABC):
         """Switch between the ways of passing a batch. The engine stops at the first that works."""
         yield
 
-    def outputs_probability(self) -> bool | None:
-        """Whether a single output column is a probability, where the model can tell."""
-        return None
-
     def digest(self) -> str | None:
         """A hash of the weights, where they can be seen."""
         return None

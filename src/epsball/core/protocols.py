@@ -58,6 +58,7 @@ class Attack(ABC, Generic[State]):
     minimises: ClassVar[bool] = False  # seeks the smallest change, and so needs no radius
     can_target: ClassVar[bool] = True
     ends_unseen: ClassVar[bool] = False  # a step ends on a point, `state.x`, that it has not asked about
+    queries: ClassVar[int | None] = None  # the limit per input, where the user sets none
 
     steps: int
 
@@ -65,6 +66,15 @@ class Attack(ABC, Generic[State]):
     def horizon(self) -> int:
         """How often `step` is called at most."""
         return self.steps
+
+    @property
+    def footprint(self) -> int:
+        """How many points a run holds or asks about at once. The driver sizes its batches by it."""
+        return 1
+
+    @property
+    def needs_radius(self) -> bool:
+        return not self.minimises
 
     @abstractmethod
     def init(self, ask: Oracle, runs: Runs) -> State: ...

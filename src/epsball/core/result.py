@@ -183,7 +183,7 @@ class Outcome:
 
     def robust_accuracy_at(self, eps: float) -> float:
         """The share of all inputs that are right and have no example within `eps`."""
-        if self.setup.eps is not None and self.setup.stop != "smallest":
+        if self.setup.stop != "smallest":
             raise InputError(
                 "A search at a fixed radius stops at any example within it, so it says nothing about "
                 "other radii. Run it without eps to get the whole curve."

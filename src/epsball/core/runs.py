@@ -47,7 +47,12 @@ class Runs:
 
     def __getitem__(self, rows: Tensor | slice) -> "Runs":
         return Runs(
-            self.block, self.input[rows], self.goal[rows], self.radius[rows], self.step[rows], self.horizon[rows]
+            self.block,
+            self.input[rows],
+            self.goal[rows],
+            self.radius[rows],
+            self.step[rows],
+            self.horizon[rows],
         )
 
     @cached_property

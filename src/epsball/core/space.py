@@ -90,4 +90,8 @@ class Space:
         if self.dtype == torch.uint8:
             return arranged((x * LEVELS).round_().byte() if self.grid else x)
         rows = arranged(x)
-        return rows if self.dtype == torch.float32 else torch.where(rows == like.float(), like, rows.to(self.dtype))
+        return (
+            rows
+            if self.dtype == torch.float32
+            else torch.where(rows == like.float(), like, rows.to(self.dtype))
+        )

@@ -1,0 +1,128 @@
+"""First contact with a model: how it takes its input, what it gives back, and whether it is random."""
+
+from contextlib import nullcontext
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from epsball.core.errors import InputError, ModelError
+from epsball.core.outputs import Reader, kind_of
+from epsball.core.protocols import ACCESS, Access
+from epsball.core.space import Layout, Space
+from epsball.engine import chance
+from epsball.engine.meter import Meter, out_of_memory
+from epsball.models.lens import Survey
+from epsball.models.torch import TorchModel
+
+ROWS = 8
+
+
+@dataclass
+class Contact:
+    point: Tensor  # the first few inputs
+    logits: Tensor  # with their graph, where the model gives gradients
+    survey: Survey
+    access: Access
+    precision: float  # the relative rounding noise of the outputs
+    changes_input: bool
+    random: bool = False
+
+    @cached_property
+    def cut(self) -> bool:
+        """Whether autograd finds no way from the output back to the input."""
+        pending, seen = [self.logits.grad_fn], set()
+        while pending:
+            node = pending.pop()
+            if getattr(node, "variable", None) is self.point:
+                return False
+            if node is not None and node not in seen:
+                seen.add(node)
+                pending += [parent for parent, _ in reversed(node.next_functions)]
+        return True
+
+
+def layouts(space: Space) -> list[Layout]:
+    """The user's own layout first, then the others in which a model might want an image."""
+    others = [Layout.AS_IS, Layout.CHANNELS_LAST] if space.is_image else []
+    others += [Layout.NO_CHANNEL, Layout.FLAT] if space.is_image and space.shape[0] == 1 else []
+    return list(dict.fromkeys([space.layout, *others]))
+
+
+def first_reply(meter: Meter, x: Tensor, gradients: bool) -> tuple[Tensor, Tensor, Survey, bool]:
+    """Try each way of passing the rows. Where none works, the first one's error is the one to show."""
+    errors: list[ModelError] = []
+    for meter.feed in layouts(meter.space):  # noqa: B020
+        for _ in meter.model.feeds():
+            for tracked in (True, False) if gradients else (False,):
+                if errors and meter.limit is not None and int(meter.spent.max()) + 3 > meter.limit:
+                    raise errors[0]
+                point, survey = x.detach().requires_grad_(tracked), Survey()
+                watched = gradients or isinstance(meter.model, TorchModel)
+
+                def call(rows: Tensor, survey: Survey = survey, watched: bool = watched) -> Tensor:
+                    with survey if watched else nullcontext():
+                        return meter.model(rows)
+
+                try:
+                    with torch.set_grad_enabled(tracked):
+                        given = point.clone()
+                        raw = meter.call(torch.arange(len(x), device=x.device), given, call)
+                    return point, raw, survey, given._version > 0
+                except ModelError as error:
+                    errors.append(error)
+                    if "grad" not in str(error).lower():
+                        break
+    raise next((error for error in errors if "grad" not in str(error).lower()), errors[0])
+
+
+def meet(meter: Meter, x: Tensor, wanted: Access | None, look_twice: bool) -> Contact:
+    model = meter.model
+    gradients = model.access == "gradients" and wanted in (None, "gradients")
+    before = chance.position(model.device)
+    try:
+        point, raw, survey, changes_input = first_reply(meter, x[: min(ROWS, meter.batch)], gradients)
+    except (RuntimeError, MemoryError) as error:
+        if not out_of_memory(error):
+            raise
+        point, raw, survey, changes_input = first_reply(meter, x[:1], gradients)
+    drew = chance.position(model.device) != before
+    survey.close(raw.detach())
+
+    # Scores that were rounded after a softmax look like any function's, so the survey must not rule them out.
+    seen = survey.weights > 0 and (raw.requires_grad or raw.shape[1] == 1)
+    kind = kind_of(raw, True if survey.final else False if seen else None)
+    meter.reader = Reader(
+        kind, 2 if kind == "labels" else max(2, raw.shape[1]), labels_only=wanted == "labels"
+    )
+    with torch.enable_grad():
+        logits = meter.read(raw, None)
+    precision = 2 * torch.finfo(raw.dtype).eps if raw.is_floating_point() else 0.0
+    tensor_cores = model.device.type == "cuda" and survey.kinds["conv"] > 0  # TF32 is cuDNN's default
+    contact = Contact(
+        point, logits, survey, "labels", max(precision, 1e-3 if tensor_cores else 1e-5), changes_input
+    )
+
+    if kind != "labels":
+        can_bridge = survey.weights > 0 and (isinstance(model, TorchModel) or wanted == "gradients")
+        contact.access = "gradients" if gradients and (can_bridge or not contact.cut) else "scores"
+    if wanted is not None:
+        if ACCESS.index(wanted) > ACCESS.index(contact.access):
+            raise InputError(
+                f"The model gives {contact.access} but no {wanted}. Use access {contact.access}."
+            )
+        contact.access = wanted
+
+    if drew or (look_twice and (meter.limit is None or meter.limit > 20)):
+        again = meter.logits(torch.arange(len(point), device=x.device), point.detach())
+        first = logits.detach()
+        contact.random = again.shape != first.shape or not agree(again, first, 10 * contact.precision)
+    return contact
+
+
+def agree(logits: Tensor, reference: Tensor, tolerance: float) -> bool:
+    """Whether the likely classes' scores match, to a share of their size."""
+    top, classes = reference.nan_to_num(0, 0, 0).topk(min(5, reference.shape[1]))
+    gaps = logits.nan_to_num(0, 0, 0).gather(1, classes) - top
+    return float(gaps.abs().max()) <= tolerance * float(top[top > -1e20].abs().max().clamp_min(1e-20))

@@ -1,0 +1,71 @@
+"""The one loop that steps every attack, and owns its limits."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from epsball.core.protocols import Attack, State
+from epsball.core.runs import Runs
+from epsball.engine.oracle import BlockOracle
+
+HELD_VALUES = 2**20  # per state tensor on a CPU, so that a step's arithmetic stays in the cache
+
+
+def select(state: State, rows: Tensor) -> State:
+    make: Any = type(state)
+    return make(*(field.index_select(0, rows) for field in state))
+
+
+def width(ask: BlockOracle, attack: Attack[Any]) -> int:
+    """How many runs to step together: whole batches of the model."""
+    batch = ask.meter.batch
+    rows = (
+        HELD_VALUES
+        * (1 if attack.footprint == 1 else 8)
+        // (ask.block.threat.space.values * attack.footprint)
+    )
+    return max(rows // batch * batch, -(-batch // attack.footprint), rows if rows < batch else 0, 1)
+
+
+def drive(
+    ask: BlockOracle, attack: Attack[State], runs: Runs, retire: Callable[[Tensor, State], None] | None = None
+) -> None:
+    """Step `runs` until each reaches its horizon, finishes, runs out of queries or has its input broken.
+
+    `retire` gets the positions and last states of runs that ended with their input still open.
+    """
+    waiting = torch.arange(len(runs), device=runs.input.device)
+    while len(waiting := waiting[~ask.ledger.done[runs.input[waiting]] & (ask.left(runs[waiting]) > 0)]):
+        places, waiting = waiting.tensor_split([width(ask, attack)])
+        part = runs[places]
+        state = attack.init(ask, part)
+        ended = ask.ledger.done[part.input]
+        while True:
+            if bool(ended.any()):
+                if len(over := (ended & ~ask.ledger.done[part.input]).nonzero()[:, 0]):
+                    last = select(state, over)
+                    if attack.ends_unseen:
+                        look_at_last(ask, part[over], getattr(last, "x"))  # noqa: B009
+                    if retire is not None:
+                        retire(places[over], last)
+                going = (~(ended | ask.ledger.done[part.input])).nonzero()[:, 0]
+                if not len(going):
+                    break
+                part, places, state = part[going], places[going], select(state, going)
+            state = attack.step(ask, part, state)
+            part.step.add_(1)
+            ended = (part.step >= part.horizon)[:, 0] | ask.ledger.done[part.input]
+            if ask.meter.limit is not None:
+                ended |= ask.left(part) < (2 if attack.access == "gradients" else 1)
+            if (finished := getattr(state, "finished", None)) is not None:
+                ended |= finished.view(-1)
+
+
+def look_at_last(ask: BlockOracle, runs: Runs, x: Tensor) -> None:
+    ledger = ask.ledger
+    if ledger.stop == "strongest" and ask.single_shot:  # nothing to compare it with
+        ledger.propose(runs.input, x, torch.zeros_like(x[:, 0]))
+    else:
+        ask.logits(runs, x)

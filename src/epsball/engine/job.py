@@ -1,0 +1,185 @@
+"""A whole job: block by block, from the user's data to verified rows."""
+
+import functools
+import platform
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+import torch
+
+from epsball.core.errors import Incomplete, Interrupted
+from epsball.core.model import Model
+from epsball.core.options import Options
+from epsball.core.protocols import Access
+from epsball.core.result import Cost, Outcome, Progress, Provenance, Setup
+from epsball.core.source import Batch, Source
+from epsball.engine import chance, forms, intake
+from epsball.engine.closing import close
+from epsball.engine.collector import Collector
+from epsball.engine.ledger import Ledger
+from epsball.engine.oracle import BlockOracle
+from epsball.engine.search import Search
+from epsball.engine.subject import Subject
+
+
+@functools.cache
+def versions() -> dict[str, str]:
+    libraries = {"torch": str(torch.__version__), "numpy": np.__version__}
+    return {"epsball": version("epsball"), "python": platform.python_version(), **libraries}
+
+
+@contextmanager
+def borrowed(model: Model, seed: int) -> Iterator[None]:
+    """The model, ready for use whatever modes the caller is in. All is put back afterwards."""
+    # glibc gives large freed blocks back to the system, so each pass would fault its pages in anew.
+    # Freeing one of nearly 32 MiB raises the size from which it does so (see mallopt(3)).
+    torch.empty(31 << 20, dtype=torch.uint8)
+    with torch.inference_mode(False), torch.no_grad(), chance.seeded(seed, model.device), model.opened():
+        yield
+
+
+class Job:
+    """`plan` makes the search, once the model has shown what access it gives. A `brief` job takes one step."""
+
+    def __init__(
+        self,
+        model: Model,
+        source: Source,
+        options: Options,
+        plan: Callable[[Access], Search],
+        brief: bool = False,
+    ) -> None:
+        self.model, self.source, self.options, self.plan, self.brief = model, source, options, plan, brief
+        self.card = replace(model.card, classes=model.card.classes or source.classes)
+        self.targets = (
+            None if options.target is None else intake.Targets(options.target, self.card, source.size)
+        )
+        self.collector = Collector()
+
+    def run(self, **question: Any) -> Outcome:
+        """`question` fills in the job, method, settings and effort of the result's `Setup`."""
+        started = time.perf_counter()
+        self._report("start", 0, 0, 0)
+        try:
+            with borrowed(self.model, self.options.seed):
+                for number, batch in enumerate(intake.blocks(self.source)):
+                    if number == 0:
+                        self._begin(batch)
+                    self._search(number, batch)
+        except (KeyboardInterrupt, Incomplete) as cause:
+            error = cause if isinstance(cause, Incomplete) else Interrupted()
+            if self.collector.count:
+                error.result = replace(
+                    self._outcome(started, question), complete=False, planned=self.source.size
+                )
+            raise error from None
+        return self._outcome(started, question)
+
+    def _begin(self, first: Batch) -> None:
+        look_twice = not self.brief or len(first.x) > 8
+        self.subject = subject = Subject(self.model, self.card, self.options, first, self.targets, look_twice)
+        self.search = search = self.plan(subject.access)
+        self.device = None if self.source.as_numpy else first.x.device
+        subject.meter.limit = subject.meter.limit or search.queries
+        self.forms = None
+        if subject.access == "gradients" and search.gradients:
+            passes = search.passes * (self.source.size or len(first.x))
+            self.forms = forms.choose(
+                subject.meter, subject.contact, self.options, passes, search.through, search.exact
+            )
+            for code, text in forms.remarks(subject.contact, subject.meter):
+                subject.note(code, text)
+
+    def _search(self, number: int, batch: Batch) -> None:
+        subject = self.subject
+        block, clean = subject.open(batch, self.search.confidence)
+        done = clean.fooled | (clean.prediction < 0)
+        if block.goal.targeted:  # reaching the true class would only mend the input
+            done |= block.goal.subject == block.goal.label
+        ledger = Ledger(block, subject.judge, self.search.stop, done, subject.access == "labels")
+        generator = chance.generator_for(self.options.seed, number, self.model.device)
+        ask = BlockOracle(ledger, self.forms, subject.contact, generator, first=number == 0)
+        try:
+            with self._watching(ledger):
+                self.search.run(ask)
+            ledger.settle()
+            self.collector.add(batch, close(subject, batch, ledger, clean))
+        except (KeyboardInterrupt, Incomplete) as cause:
+            closed = None
+            if isinstance(cause, KeyboardInterrupt):
+                with suppress(Incomplete, KeyboardInterrupt):
+                    ledger.settle()
+                    closed = close(subject, batch, ledger, clean)
+            if closed is None:
+                ledger.settle_unasked()
+                closed = close(subject, batch, ledger, clean, answering=False)
+            self.collector.add(batch, closed)
+            raise
+        self._report("verified", self.collector.count, self.collector.broken, subject.meter.passes)
+
+    def _report(self, stage: str, done: float, broken: int, passes: int) -> None:
+        if self.options.progress:
+            self.options.progress(Progress(stage, done, self.source.size, broken, passes))
+
+    @contextmanager
+    def _watching(self, ledger: Ledger) -> Iterator[None]:
+        meter, before = ledger.meter, ledger.meter.passes
+        expected = max(1, len(ledger.pending())) * min(self.search.passes, meter.limit or self.search.passes)
+
+        def tick() -> None:
+            done = self.collector.count + min(0.99, (meter.passes - before) / expected) * len(ledger.done)
+            broken = 0 if ledger.stop == "strongest" else int(ledger.best.isfinite().sum())
+            self._report(self.search.stage, done, self.collector.broken + broken, meter.passes)
+
+        meter.tick = tick if self.options.progress else None
+        try:
+            yield
+        finally:
+            meter.tick = None
+
+    def _outcome(self, started: float, question: dict[str, Any]) -> Outcome:
+        options, subject, search = self.options, self.subject, self.search
+        meter, space = subject.meter, subject.threat.space
+        if meter.broken_gradients:
+            subject.note(
+                "nan-gradient", "Some gradients held NaN or infinite values, which were read as zero.", True
+            )
+        setup = Setup(
+            **question,
+            norm=options.norm,
+            eps=options.eps,
+            radius=None if options.eps is None else subject.threat.radius,
+            grid=space.grid,
+            bounds=intake.stated_bounds(options.bounds),
+            targeted=self.targets is not None,
+            access=subject.access,
+            stop=search.stop,
+            query_limit=meter.limit,
+            seed=options.seed,
+            data=self.source.name,
+            labelled=subject.labelled,
+            layout=space.layout.value,
+            image=space.is_image,
+            class_count=meter.reader.classes,
+        )
+        samples, files = self.collector.samples(), self.source.files
+        form = str(self.forms or "the model as it is")
+        return Outcome(
+            self.collector.examples(),
+            samples,
+            setup,
+            self.card,
+            Cost(time.perf_counter() - started, meter.forward, meter.backward, str(self.model.device), form),
+            Provenance(self.model.digest(), self.collector.digest(), dict(versions())),
+            self.collector.originals,
+            files=None if files is None else [files[row] for row in samples.row],
+            findings=[*self.source.findings, *(subject.findings | search.findings).values()],
+            moves=list(search.moves.values()),
+            trace=np.concatenate(self.collector.traces),
+            tensor=None if self.device is None else (self.device, self.collector.dtype),
+        )

@@ -1,0 +1,136 @@
+"""Every call of the model goes through here, to be batched, counted and held to its limit."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import torch
+from torch import Tensor
+
+from epsball.core.errors import Incomplete, InputError, ModelError
+from epsball.core.model import Model
+from epsball.core.outputs import Reader, columns
+from epsball.core.space import Layout, Space
+from epsball.models.lens import Lens
+
+T = TypeVar("T")
+
+
+def out_of_memory(error: BaseException | None) -> bool:
+    cpu = isinstance(error, RuntimeError) and "can't allocate memory" in str(error)
+    return cpu or isinstance(error, MemoryError | torch.cuda.OutOfMemoryError)
+
+
+class Meter:
+    reader: Reader
+
+    def __init__(self, model: Model, space: Space, limit: int | None) -> None:
+        self.model, self.space, self.limit = model, space, limit
+        self.feed = Layout.AS_IS  # how the model wants its rows
+        self.batch = 8
+        self.forward = self.backward = 0
+        self.broken_gradients = False
+        self.spent = torch.zeros(0, dtype=torch.long)  # by each input of the block
+        self.tick: Callable[[], None] | None = None
+
+    @property
+    def passes(self) -> int:
+        return self.forward + self.backward
+
+    def begin(self, inputs: int) -> None:
+        self.spent = torch.zeros(inputs, dtype=torch.long, device=self.model.device)
+
+    def affordable(self, inputs: Tensor, cost: int, reserve: int) -> Tensor | None:
+        """Which of these points, taken in order, leave their input `reserve` queries. None if all do."""
+        if self.limit is None:
+            return None
+        spare = self.limit - reserve - self.spent
+        if bool((inputs.bincount(minlength=len(spare)) * cost <= spare.clamp_min(0)).all()):
+            return None
+        ordered, order = inputs.sort(stable=True)
+        turn = torch.arange(1, len(inputs) + 1, device=inputs.device) - torch.searchsorted(ordered, ordered)
+        return torch.empty_like(inputs, dtype=torch.bool).scatter_(0, order, turn * cost <= spare[ordered])
+
+    def call(self, inputs: Tensor, x: Tensor, through: Callable[[Tensor], Tensor] | None = None) -> Tensor:
+        """The raw reply to one batch, from the model or from `through`, a form of it."""
+        rows = self.feed.from_space(x.view(len(x), *self.space.shape))
+        retried = self.model.retried
+        self._charge(inputs)
+        self.forward += len(x)
+        try:
+            return columns((through or self.model)(rows), len(x))
+        except (InputError, Incomplete):
+            raise
+        except Exception as error:
+            if out_of_memory(error):
+                raise
+            raise ModelError(
+                f"The model raised {type(error).__name__} on a batch of shape {tuple(rows.shape)}: {error}\n"
+                "Check that the data has the size and channels that the model takes (--resize, --crop), "
+                "and that the model accepts a float batch of any length."
+            ) from error
+        finally:
+            if again := self.model.retried - retried:
+                self._charge(inputs[torch.arange(again, device=inputs.device) % len(inputs)])
+                self.forward += again
+
+    def logits(self, inputs: Tensor, x: Tensor, lens: Lens | None = None) -> Tensor:
+        """From the user's own model, unless a lens is given."""
+        # A copy, since a module may normalise its input in place.
+        raw = self._batched(len(x), lambda rows: self.call(inputs[rows], x[rows].clone(), lens))
+        return self.read(raw[0] if len(raw) == 1 else torch.cat(raw), lens)
+
+    def read(self, raw: Tensor, lens: Lens | None) -> Tensor:
+        return self.reader.logits(raw, "logits" if lens is not None and lens.survey.final else None)
+
+    def slope(
+        self, inputs: Tensor, x: Tensor, loss: Callable[[Tensor, slice], Tensor], lens: Lens, smoothing: float
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Gradient, loss and logits. `loss` gets a batch's logits and its place among the rows."""
+
+        def one(rows: slice) -> tuple[Tensor, Tensor, Tensor]:
+            with torch.enable_grad():
+                point = x[rows].detach().requires_grad_()
+                given = point.clone() if lens.form.copies else point
+                logits = self.read(self.call(inputs[rows], given, lambda x: lens(x, smoothing)), lens)
+                value = loss(logits, rows)
+                return self.differentiate(inputs[rows], point, value), value.detach(), logits.detach()
+
+        parts = self._batched(len(x), one)
+        gradient, value, logits = parts[0] if len(parts) == 1 else map(torch.cat, zip(*parts, strict=True))
+        return gradient, value, logits
+
+    def differentiate(self, inputs: Tensor, point: Tensor, value: Tensor) -> Tensor:
+        """The gradient of each column of `value`; zero where autograd finds no path."""
+        gradients = []
+        losses = value.unbind(1) if value.ndim == 2 else (value,)
+        for column in losses:
+            gradient = None
+            if column.requires_grad:
+                more = column is not losses[-1]
+                (gradient,) = torch.autograd.grad(column.sum(), point, retain_graph=more, allow_unused=True)
+            if gradient is not None:
+                self._charge(inputs)
+                self.backward += len(point)
+            gradients.append(torch.zeros_like(point) if gradient is None else gradient)
+        return torch.stack(gradients, 1) if value.ndim == 2 else gradients[0]
+
+    def _charge(self, inputs: Tensor) -> None:
+        self.spent.index_add_(0, inputs, torch.ones_like(inputs))
+
+    def _batched(self, rows: int, work: Callable[[slice], T]) -> list[T]:
+        results, start = [], 0
+        while start < rows:
+            try:
+                results.append(work(slice(start, start + self.batch)))
+                start += self.batch
+            except Exception as error:
+                if not out_of_memory(error):
+                    raise
+                if min(self.batch, rows - start) == 1:
+                    raise InputError(
+                        "One input does not fit in memory. Use a larger device, or smaller inputs."
+                    ) from error
+                self.batch = min(self.batch, rows - start) // 2
+            if self.tick is not None:
+                self.tick()
+        return results

@@ -1,0 +1,108 @@
+"""Checking a saved result afresh, for a reviewer who does not trust whoever made it."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import torch
+
+from epsball.core.errors import InputError
+from epsball.core.model import Model
+from epsball.core.options import Options
+from epsball.core.result import Outcome
+from epsball.core.source import Batch, Source
+from epsball.engine import intake
+from epsball.engine.closing import as_array
+from epsball.engine.job import borrowed
+from epsball.engine.subject import Subject
+from epsball.engine.verify import measure, rejudge
+
+
+@dataclass
+class Check:
+    examples: int = 0  # that the result claims
+    confirmed: int = 0
+    problems: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def ok(self) -> bool:
+        return not self.problems
+
+
+def recheck(saved: Outcome, model: Model, source: Source) -> Check:
+    setup, check = saved.setup, Check()
+    low, high = (np.array(end, float) for end in setup.bounds)
+    bounds = (np.nan_to_num(low, nan=-np.inf), np.nan_to_num(high, nan=np.inf))
+    access = "labels" if setup.access == "labels" else None
+    options = Options(
+        setup.eps, setup.norm, access=access, bounds=bounds, grid=setup.grid, low_accuracy="ignore"
+    )
+    targets = intake.Targets(saved.samples.target, model.card, None) if setup.targeted else None
+    faults: dict[str, list[int]] = {}
+    start, subject = 0, None
+    with borrowed(model, setup.seed + 1):  # a random model gets draws of its own
+        for batch in intake.blocks(source):
+            batch = batch if setup.labelled else replace(batch, y=None)
+            subject = subject or Subject(model, model.card, options, batch, targets, look_twice=True)
+            rows = slice(start, start := start + len(batch.x))
+            for text, wrong in check_block(saved, rows, subject, batch, check).items():
+                faults.setdefault(text, []).extend(batch.rows[wrong].tolist())
+    if start != saved.inputs:
+        raise InputError(
+            f"The result has {saved.inputs} inputs, and the data has {start} of them. Give the same data."
+        )
+    for text, found in faults.items():
+        if found:
+            listed = ", ".join(map(str, found[:10])) + (
+                f" and {len(found) - 10} more" if len(found) > 10 else ""
+            )
+            check.problems.append(f"{text}: row{'s' * (len(found) > 1)} {listed}.")
+    if saved.provenance.model_hash not in (None, model.digest()):
+        check.notes.append("This model's weights differ from those that the result records.")
+    if subject is not None and subject.contact.random:
+        check.notes.append("The model is random, so inputs near its boundary can come out either way.")
+    if not saved.complete:
+        check.notes.append("The result is marked as incomplete.")
+    check.notes.append(
+        "Examples can be checked. That the other inputs resist cannot: audit again to test that."
+    )
+    return check
+
+
+def check_block(
+    saved: Outcome, rows: slice, subject: Subject, batch: Batch, check: Check
+) -> dict[str, np.ndarray]:
+    """For each kind of false claim, which rows make it."""
+    claims, examples = saved.samples, torch.from_numpy(np.array(saved.examples[rows]))
+    if examples.shape != batch.x.shape:
+        raise InputError(
+            f"The result's examples have the shape {tuple(saved.examples.shape)}, and the data's rows "
+            f"{tuple(batch.x.shape[1:])}. Give the data and preprocessing that the result was made with."
+        )
+    block, clean = subject.open(batch)
+    size, allowed = map(
+        as_array, measure(subject.threat.space, saved.setup.norm, saved.setup.eps, batch.x, examples)
+    )
+    changed = size != 0
+    fooled, prediction = as_array(clean.fooled).copy(), as_array(clean.prediction).copy()
+    judged = np.flatnonzero(changed & allowed)
+    verdict = rejudge(
+        subject.judge, torch.from_numpy(judged).to(subject.model.device), examples[judged], block.goal
+    )
+    fooled[judged], prediction[judged] = as_array(verdict.fooled), as_array(verdict.prediction)
+
+    claimed = claims.fooled[rows] & (claims.distance[rows] > 0)
+    misstated = claims.fooled[rows] & ~np.isclose(claims.distance[rows], size, rtol=1e-4, atol=1e-7)
+    check.examples += int(claimed.sum())
+    check.confirmed += int((claimed & allowed & fooled & ~misstated).sum())
+    label = as_array(block.goal.label)
+    return {
+        "The label differs from the data's": claims.label[rows] != label,
+        "The clean input is not judged as claimed": saved.right[rows]
+        != (as_array(clean.prediction) == label),
+        "The example is outside the threat model": ~allowed,
+        "The example does not fool the model": claims.fooled[rows] & allowed & ~fooled,
+        "The distance is not the one claimed": misstated & allowed,
+        "Counted as not broken, though the saved example breaks it": saved.unbroken[rows]
+        & (prediction != label),
+    }

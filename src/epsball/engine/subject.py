@@ -1,0 +1,153 @@
+"""The model under test, as it meets the data: what it is like, and what it says of clean inputs."""
+
+import warnings
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from epsball.core.errors import InputError
+from epsball.core.goal import Goal
+from epsball.core.model import Card, Model
+from epsball.core.options import Options
+from epsball.core.outputs import predicted
+from epsball.core.result import Finding
+from epsball.core.runs import Block
+from epsball.core.source import Batch
+from epsball.engine import intake, sanity
+from epsball.engine.contact import meet
+from epsball.engine.forms import batch_size
+from epsball.engine.judge import DRAWS, Judge, Verdict
+from epsball.engine.meter import Meter
+
+
+class Subject:
+    """Made from the first block. `look_twice` spends a few queries to learn whether the model is random."""
+
+    def __init__(
+        self,
+        model: Model,
+        card: Card,
+        options: Options,
+        first: Batch,
+        targets: intake.Targets | None,
+        look_twice: bool,
+    ) -> None:
+        self.model, self.card, self.options, self.targets = model, card, options, targets
+        self.findings: dict[str, Finding] = {}
+        self.labelled = first.y is not None
+        self.threat = intake.threat_for(
+            intake.space_for(first.x, options.bounds, options.grid, model.device), options
+        )
+        self._first: Tensor | None = intake.encoded(self.threat.space, first)
+        self.meter = meter = Meter(model, self.threat.space, options.queries or model.queries)
+        meter.begin(len(first.x))
+        meter.batch = options.batch_size or meter.batch
+        self.contact = contact = meet(meter, self._first, options.access, look_twice)
+        self.access = contact.access
+        meter.batch = options.batch_size or batch_size(contact, self.threat.space.values, model.device)
+        self.judge = Judge(meter, DRAWS if contact.random else 1, contact.precision)
+        self._check_model()
+
+    def note(self, code: str, text: str, warning: bool = False) -> None:
+        self.findings.setdefault(code, Finding(code, text, warning))
+
+    def open(self, batch: Batch, confidence: float = 0.0) -> tuple[Block, Verdict]:
+        """Check a block's rows, and get the model's clean verdict on them."""
+        meter, reader, first = self.meter, self.meter.reader, self._first is not None
+        x = intake.encoded(self.threat.space, batch) if self._first is None else self._first
+        self._first = None
+        inputs = torch.arange(len(x), device=x.device)
+        label = None if batch.y is None else batch.y.to(x.device)
+        if not first:
+            meter.begin(len(x))
+        parts = [self.contact.logits.detach()] if first else []
+        if (known := sum(map(len, parts))) < len(x):
+            parts.append(meter.logits(inputs[known:], x[known:]))
+        if reader.kind == "labels":  # only the data can say how many classes there are
+            named = (label, None if self.targets is None else self.targets.classes)
+            reader.widen(
+                [
+                    len(self.card.classes or ()),
+                    *(int(each.max()) + 1 for each in named if each is not None and len(each)),
+                ]
+            )
+        logits = torch.cat([F.pad(part, (0, reader.classes - part.shape[1])) for part in parts])
+        if first:
+            self.judge.learn_scale(logits)
+
+        if label is None:
+            label = predicted(logits).clamp_min(0)
+            label = label if self.judge.draws == 1 else self.judge(inputs, x, Goal(label)).logits.argmax(1)
+        intake.check_classes("label", label, reader.classes, batch.rows)
+        goal = Goal(label, self._aim(logits, batch), self.targets is not None, confidence)
+        clean = self.judge.of(logits, goal) if self.judge.draws == 1 else self.judge(inputs, x, goal)
+        block = Block(self.threat, x, goal, clean.logits, clean.prediction)
+        self._check_outputs(block, batch, first)
+        return block, clean
+
+    def _aim(self, logits: Tensor, batch: Batch) -> Tensor | None:
+        if self.targets is None:
+            return None
+        if self.targets.least_likely and self.access == "labels":
+            raise InputError(
+                "least-likely needs the model's scores, and there are only labels. Name a class."
+            )
+        aim = self.targets.next(logits)
+        intake.check_classes("target", aim, self.meter.reader.classes, batch.rows)
+        return aim
+
+    def _check_model(self) -> None:
+        meter, names = self.meter, self.card.classes
+        if names and meter.reader.kind != "labels" and len(names) != meter.reader.classes:
+            what = "class names" if self.model.card.classes else "class folders"
+            raise InputError(
+                f"There are {len(names)} {what}, and the model has {meter.reader.classes} outputs. "
+                "Name the model's classes with --classes, one for each output and in order."
+            )
+        if meter.feed is not self.threat.space.layout:
+            layout = "channels first" if meter.feed.value == "as given" else meter.feed.value
+            self.note(
+                "layout", f"The model did not take the images as they are stored, so it got them {layout}."
+            )
+        if self.contact.random:
+            if meter.limit is not None and meter.limit < 6 * DRAWS:
+                raise InputError(
+                    f"The model is random, so a check takes {DRAWS} queries. Allow {6 * DRAWS} or more."
+                )
+            averaged = " Gradients were averaged over several draws." if self.access == "gradients" else ""
+            self.note(
+                "random",
+                "The model answers the same input differently each time. An input counts as wrong or fooled "
+                f"only if it is so in most of {DRAWS} fresh draws.{averaged}",
+            )
+
+    def _check_outputs(self, block: Block, batch: Batch, first: bool) -> None:
+        unusable = (block.prediction < 0).nonzero()[:, 0]
+        if first and len(unusable) == len(block):
+            raise InputError(
+                "The model's output is NaN or infinite for every input. Check its weights, and --std."
+            )
+        if len(unusable):
+            self.note(
+                "nan-output",
+                f"The model's output is NaN or infinite for some inputs, such as row {batch.rows[int(unusable[0])]}. "
+                "They count as wrong, never as fooled.",
+                warning=True,
+            )
+        mode = self.options.low_accuracy
+        if (
+            first
+            and self.labelled
+            and mode != "ignore"
+            and sanity.near_chance(block, self.meter.reader.classes)
+        ):
+            right = int((block.prediction == block.goal.label).sum())
+            cause = sanity.likely_cause(
+                block, self.meter, may_probe=mode == "stop" and self.model.queries is None
+            )
+            text = f"The model gets {right} of {len(block)} clean inputs right, which is near chance. {cause}"
+            if mode == "stop":
+                raise InputError(f"{text} To go on as it is, add --allow-low-accuracy.")
+            warnings.warn(text, stacklevel=2)
+            self.note("low-accuracy", text, warning=True)

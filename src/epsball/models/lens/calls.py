@@ -1,0 +1,46 @@
+"""Torch's functions by what they do, in their module, function and method forms."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+
+Function = Callable[..., Any]
+
+NAMES = {
+    "conv": "conv1d conv2d conv3d",
+    "linear": "linear",
+    "batch_norm": "batch_norm",
+    "softmax": "softmax",
+    "sigmoid": "sigmoid",
+    "tanh": "tanh",
+    "relu": "relu",
+    "leaky_relu": "leaky_relu",
+    "clamp": "clamp clip clamp_min clamp_max hardtanh relu6",
+    "max_pool": "max_pool1d max_pool2d max_pool3d",
+    "round": "round floor ceil trunc",
+    "sign": "sign sgn",
+    "view": "view",
+    "leave": "numpy __array__ tolist",
+    "matmul": "matmul __matmul__ mm addmm einsum",
+}
+
+KINDS: dict[Function, str] = {
+    getattr(owner, name + suffix): kind
+    for kind, names in NAMES.items()
+    for name in names.split()
+    for suffix in ("", "_")
+    for owner in (torch, F, torch.Tensor)
+    if hasattr(owner, name + suffix)
+}
+
+
+def argument(
+    args: tuple[Any, ...], kwargs: dict[str, Any], position: int, name: str, default: Any = None
+) -> Any:
+    return args[position] if position < len(args) else kwargs.get(name, default)
+
+
+def in_place(function: Function, kwargs: dict[str, Any]) -> bool:
+    return function.__name__.endswith("_") or bool(kwargs.get("inplace"))

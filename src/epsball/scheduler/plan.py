@@ -1,0 +1,11 @@
+"""Which search an audit runs, by what the model gives and what was asked."""
+
+from epsball.core.options import Options
+from epsball.core.protocols import Access
+from epsball.engine.search import Search
+
+EFFORTS = ("quick", "standard", "thorough")
+
+
+def plan(access: Access, options: Options, effort: str) -> Search:
+    raise NotImplementedError
