@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from epsball.attacks.apgd import APGD
 from epsball.attacks.pgd import GradientStep, PlainGradient
 from epsball.core.protocols import Attack
 
@@ -12,4 +13,5 @@ METHODS: dict[str, Attack[Any]] = {
     "bim": GradientStep(steps=10),
     "pgd": GradientStep(steps=40, start="random"),
     "momentum": GradientStep(steps=10, momentum=1.0),
+    "apgd": APGD(),
 }
