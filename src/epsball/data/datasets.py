@@ -91,7 +91,7 @@ def open_batches(batches: Iterable[Any], y: Any, card: Card, selection: Selectio
 
 
 def _gives_batches(loader: DataLoader) -> bool:
-    """With `batch_size=None`, either the sampler or an iterable dataset does the batching, or nothing does."""
+    """With `batch_size=None`, batches come from a custom sampler or an iterable dataset, if at all."""
     return type(loader.sampler) not in (SequentialSampler, RandomSampler)
 
 

@@ -51,7 +51,8 @@ def open_folder(root: Path, y: Any, card: Card, selection: Selection) -> Source:
     if strays:
         text = f"Skipped {len(strays):,} stray {'file' if len(strays) == 1 else 'files'}: {some(strays, 3)}."
         findings.append(Finding("stray-files", text))
-    return replace(_open(str(root), root, files, y, card, selection), classes=classes, findings=findings)
+    source = _open(str(root), root, files, y, card, selection)
+    return replace(source, classes=classes, findings=findings + source.findings)
 
 
 def _hidden(name: str) -> bool:
@@ -88,12 +89,13 @@ def _open(name: str, root: Path, files: list[str], y: Any, card: Card, selection
     labels = class_numbers(y, len(files), card)
     chosen = selection.pick(len(files), files)
     # Reading every header now refuses a bad file before the audit has spent anything.
-    grey = all([images.file_is_grey(root / files[row]) for row in chosen])
+    headers = [images.header(root / files[row]) for row in chosen]
     channels = card.preprocessing.channels
     if channels is None:
         # A few grey photos picked from a colour set are still for a colour model.
         others = [] if len(chosen) == len(files) else files[:: max(1, len(files) // 32)]
-        channels = 1 if grey and all(images.file_is_grey(root / file) for file in others) else 3
+        grey = all(each.grey for each in headers) and all(images.header(root / file).grey for file in others)
+        channels = 1 if grey else 3
 
     def decode(row: int) -> np.ndarray:
         with images.opened(root / files[row]) as image:
@@ -115,4 +117,17 @@ def _open(name: str, root: Path, files: list[str], y: Any, card: Card, selection
                 list(pool.map(fill, x, rows))
             yield Batch(torch.from_numpy(x), None if labels is None else labels[rows], rows)
 
-    return Source(name, batches, len(chosen), True, tuple(files))
+    return Source(name, batches, len(chosen), True, tuple(files), findings=_left_alone(headers, card))
+
+
+def _left_alone(headers: list[images.Header], card: Card) -> list[Finding]:
+    """A note where the model's own library would have resized again, since its accuracy will differ."""
+    resize, crop = card.preprocessing.resize, card.preprocessing.crop
+    count = sum(each.size == crop for each in headers)
+    if not (crop and count) or resize in (None, crop, min(crop)):
+        return []
+    text = (
+        f"{count:,} of {len(headers):,} images had the model's size already ({crop[0]}x{crop[1]}), "
+        "so they were not resized and cropped again."
+    )
+    return [Finding("already-cropped", text)]

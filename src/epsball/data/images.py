@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, ImageOps
@@ -49,12 +50,17 @@ def opened(path: Path) -> Iterator[Image.Image]:
         ) from error
 
 
-def file_is_grey(path: Path) -> bool:
+class Header(NamedTuple):
+    size: tuple[int, int]  # height and width, as stored
+    grey: bool
+
+
+def header(path: Path) -> Header:
     with (
         warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning),
         opened(path) as image,
     ):
-        return is_grey(image)
+        return Header((image.height, image.width), is_grey(image))
 
 
 def is_grey(image: Image.Image) -> bool:
@@ -80,7 +86,7 @@ def check_same_shape(shape: tuple[int, ...], name: str, first: tuple[int, ...], 
     if shape != first:
         raise InputError(
             f"Images differ in size: {first_name} comes to {first[1]}x{first[2]} and {name} to "
-            f"{shape[1]}x{shape[2]}. Give the model's own --resize and --crop, as in --resize 256 --crop 224, "
+            f"{shape[1]}x{shape[2]}. Give the model's own sizes, as in --resize 256 --crop 224, "
             "or both sides, as in --resize 224x224."
         )
 

@@ -78,6 +78,8 @@ def _parse(rows: Any) -> slice | list[int | str]:
         return rows
     if isinstance(rows, str | os.PathLike):
         lines = [os.fspath(rows)]
+        if lines[0].isdecimal() and not os.path.exists(rows):
+            raise _lone_number(rows)
         if os.path.exists(lines[0]):
             lines = list(entries(read_text(Path(rows))).values())
         elif not NUMBERS.fullmatch(lines[0]):
@@ -88,8 +90,14 @@ def _parse(rows: Any) -> slice | list[int | str]:
     if isinstance(rows, Tensor | np.ndarray):
         rows = rows.reshape(-1).tolist()
     if not hasattr(rows, "__iter__"):
-        raise InputError(f"rows={rows!r} could mean one row or a count. Write [{rows}], or ':{rows}'.")
+        raise _lone_number(rows)
     return [_entry(entry) for entry in (sorted(rows) if isinstance(rows, set) else rows)]
+
+
+def _lone_number(rows: Any) -> InputError:
+    return InputError(
+        f"--rows {rows} could be a count or a row. Write ':{rows}' for a count, '{rows},' for a row."
+    )
 
 
 def _entry(entry: Any) -> int | str:

@@ -1,9 +1,10 @@
 """Class names as the user gives them: a list, comma-separated text or a file."""
 
+import csv
 import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,7 +14,7 @@ from epsball.models.wording import need, some
 
 NUMBERED = re.compile(r"[\"']?(\d+)[\"']?\s*[\s,;:]\s*(.+)")
 WORDNET = re.compile(r"(n\d{8})[\s,;:]+(.+)")
-HEADINGS = {"class", "classes", "class_name", "classname", "class name", "label", "labels", "name", "names"}
+HEADING = re.compile(r"id|class(es)?|labels?|(class[ _]?)?names?", re.IGNORECASE)
 
 
 class Names(NamedTuple):
@@ -59,23 +60,45 @@ def _from_file(path: Path) -> Names:
     lines = list(entries(text).values())
     if len(lines) == 1 and "," in lines[0]:
         return _from_text(lines[0])
-    if len(lines) > 2 and not NUMBERED.fullmatch(lines[0]) and all(map(NUMBERED.fullmatch, lines[1:])):
-        lines = lines[1:]  # the heading of a table of numbers and names
-    if lines and lines[0].lower() in HEADINGS:
+    if path.suffix.lower() in (".csv", ".tsv") and len(cells := _cells(text)) > 1:
+        if max(map(len, cells)) > 1:
+            return _from_table(cells, path)
+        lines = [row[0] for row in cells]
+    if table := _numbered([match.groups() if (match := NUMBERED.fullmatch(line)) else () for line in lines]):
+        return _from_values(table)
+    if lines and HEADING.fullmatch(lines[0]):
         raise InputError(
             f"{path} starts with {lines[0]!r}, which may be a heading or class 0. Delete the line if it is a "
             "heading; otherwise give the names as a JSON list."
         )
-    numbered = [match for line in lines if (match := NUMBERED.fullmatch(line))]
-    if len(numbered) == len(lines):
-        numbers = sorted(int(match[1]) for match in numbered)
-        # Other leading numbers belong to the names, as in "20 km/h".
-        if numbers in (list(range(len(lines))), list(range(1, len(lines) + 1))):
-            return _from_values({int(match[1]): bare(match[2]) for match in numbered})
     synsets = [match for line in lines if (match := WORDNET.fullmatch(line))]
     if len(synsets) == len(lines):
         return _from_values([(match[1], bare(match[2])) for match in synsets])
     return Names(tuple(lines))
+
+
+def _cells(text: str) -> list[list[str]]:
+    lines = [line for line in text.splitlines(keepends=True) if not line.startswith("# ")]
+    rows = csv.reader(lines, delimiter=max(",;\t", key=text.count), skipinitialspace=True)
+    return [cells for row in rows if (cells := [cell.strip() for cell in row if cell.strip()])]
+
+
+def _from_table(cells: list[list[str]], path: Path) -> Names:
+    if table := _numbered(cells) or _numbered([row[::-1] for row in cells]):
+        return _from_values(table)
+    raise InputError(
+        f"Cannot tell the class names in {path}. Keep one column of names in the model's order, or two "
+        "columns, each class's number and its name, under at most one line of headings."
+    )
+
+
+def _numbered(rows: Sequence[Sequence[str]]) -> dict[int, str] | None:
+    """Names by number, if the rows count from 0 or 1. Other numbers belong to the names, as in "20 km/h"."""
+    pairs = [(row[0].removesuffix(".0"), row[1]) for row in rows if len(row) == 2]
+    table = {int(number): bare(name) for number, name in pairs if number.isdecimal()}
+    headed = bool(rows) and not (rows[0] and rows[0][0].removesuffix(".0").isdecimal())
+    count = len(rows) - headed
+    return table if count > 1 and any(sorted(table) == list(range(n, n + count)) for n in (0, 1)) else None
 
 
 def _from_values(values: Any) -> Names:
@@ -87,7 +110,7 @@ def _from_values(values: Any) -> Names:
     values = values.tolist() if hasattr(values, "tolist") else list(values)
     if values and all(isinstance(value, list | tuple) and len(value) == 2 for value in values):
         return Names(tuple(str(name) for _, name in values), tuple(str(key) for key, _ in values))
-    return Names(tuple(str(value).strip() for value in values))
+    return Names(tuple("" if value is None else str(value).strip() for value in values))
 
 
 def _in_order(mapping: Mapping[Any, Any]) -> list[Any]:

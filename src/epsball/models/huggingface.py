@@ -12,7 +12,7 @@ from epsball.core.errors import InputError
 from epsball.core.model import Card, Preprocessing
 from epsball.models.classes import Names, imagenet
 from epsball.models.preprocessing import FlooredCrop
-from epsball.models.timm import load_timm, timm_preprocessing
+from epsball.models.timm import load_timm
 from epsball.models.weights import WRAPPERS, Weights
 from epsball.models.wording import cause, need, some
 
@@ -24,8 +24,8 @@ class BlueFirst(nn.Module):
         return x.flip(1)
 
 
-def load_huggingface(name: str, weights: Weights | None, sized: bool, normalised: bool) -> tuple[Any, Card]:
-    """`sized` and `normalised` say that the user gives the resize and crop, and the mean and std."""
+def load_huggingface(name: str, weights: Weights | None, settings: dict[str, Any]) -> tuple[Any, Card]:
+    """`settings` are the preprocessing fields that the user set, which the caller applies."""
     folder = Path(name).expanduser()
     local = folder.is_dir()
     if (local or name.startswith((".", "/", "~"))) and not (folder / "config.json").is_file():
@@ -36,8 +36,8 @@ def load_huggingface(name: str, weights: Weights | None, sized: bool, normalised
     try:
         with _quiet(transformers.logging):
             described, _ = transformers.PretrainedConfig.get_config_dict(place, local_files_only=local)
-            if "architecture" in described and "model_type" not in described:
-                return load_timm(name, weights, sized)
+            if "architecture" in described and described.get("model_type") in (None, "timm_wrapper"):
+                return load_timm(name, weights, settings)
             if "auto_map" in described and described.get("model_type") not in transformers.CONFIG_MAPPING:
                 raise InputError(
                     f"hf:{name} needs code from its repository, which epsball does not run. If you trust it, "
@@ -46,22 +46,20 @@ def load_huggingface(name: str, weights: Weights | None, sized: bool, normalised
             config = transformers.AutoConfig.from_pretrained(place, **access)
             module = _classifier(transformers, place, config, weights, local)
             processor = None
-            if not local or any(folder.glob("*processor_config.json")) or "architecture" in described:
+            if not local or any(folder.glob("*processor_config.json")):
                 processor = transformers.AutoImageProcessor.from_pretrained(place, **access)
     except InputError:
         raise
     except Exception as error:
         mend = "Check its files" if local else "Check the name and the network, or give a local folder"
         raise InputError(f"Cannot load hf:{name} ({cause(error)}). {mend}.") from error
-    if processor is None and not normalised:
+    if processor is None and not {"mean", "std", "scale"} & settings.keys():
         raise InputError(
             f"{folder} has no preprocessor_config.json, so its preprocessing is unknown. Save the image "
             "processor there, or give --mean and --std (0 and 1 for none), with any --resize and --crop."
         )
     channels = getattr(config, "num_channels", 3)
-    preprocessing = (
-        _preprocessing(processor, channels, sized) if processor else FlooredCrop(channels=channels)
-    )
+    preprocessing = _preprocessing(processor, channels) if processor else FlooredCrop(channels=channels)
     names = _names(config, own_weights=weights is not None)
     if getattr(processor, "do_flip_channel_order", False):
         module = nn.Sequential(BlueFirst(), module)
@@ -118,10 +116,7 @@ def _unwrapped(weights: Weights, backbone: str) -> dict[str, Tensor]:
     return weights.matched({start: None} if start else {})
 
 
-def _preprocessing(processor: Any, channels: int, sized: bool) -> Preprocessing:
-    if hasattr(processor, "data_config"):  # a timm model in transformers' wrapper
-        return timm_preprocessing(processor.data_config, sized)
-
+def _preprocessing(processor: Any, channels: int) -> Preprocessing:
     def setting(key: str) -> Any:
         return getattr(processor, key, None)
 

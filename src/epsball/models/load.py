@@ -89,15 +89,13 @@ def load_model(
 
 
 def _named(text: str, weights: Weights | None, settings: dict[str, Any]) -> tuple[Any, Card]:
-    sized = {"resize", "crop"} <= settings.keys()
-    normalised = bool({"mean", "std", "scale"} & settings.keys())
     kind, _, name = text.partition(":")
     if kind == "timm" and name:
-        return load_timm(name, weights, sized)
+        return load_timm(name, weights, settings)
     if kind == "hf" and name:
-        return load_huggingface(name, weights, sized, normalised)
+        return load_huggingface(name, weights, settings)
     if os.path.isdir(text):
-        return load_huggingface(text, weights, sized, normalised)
+        return load_huggingface(text, weights, settings)
     if text.endswith(".py"):
         raise InputError(f"Say which model in {text} to use, as in {text}:name.")
     if Path(text).suffix.lower() in CHECKPOINTS and not name:

@@ -18,8 +18,8 @@ from epsball.models.wording import cause, need, some
 WEIGHT_FILES = ("*.safetensors", "*.bin", "*.pth", "*.pt", "*.pth.tar")
 
 
-def load_timm(name: str, weights: Weights | None, sized: bool) -> tuple[nn.Module, Card]:
-    """`sized` says that the user gives the resize and crop."""
+def load_timm(name: str, weights: Weights | None, settings: dict[str, Any]) -> tuple[nn.Module, Card]:
+    """`settings` are the preprocessing fields that the user set, which the caller applies."""
     timm = need("timm", "hub")
     folder = Path(name).expanduser()
     own_weights = weights is not None
@@ -32,7 +32,7 @@ def load_timm(name: str, weights: Weights | None, sized: bool) -> tuple[nn.Modul
         if weights is None:
             module = timm.create_model(architecture, pretrained=True)
         else:
-            module = _fitted(timm, architecture, options, weights)
+            module = _fitted(timm, architecture, options, weights, settings.get("crop"))
     except InputError:
         raise
     except Exception as error:
@@ -44,12 +44,13 @@ def load_timm(name: str, weights: Weights | None, sized: bool) -> tuple[nn.Modul
         raise InputError(
             f"timm:{name} has no classification head. Name a fine-tuned model, or add --weights."
         )
-    settings = timm.data.resolve_model_data_config(module)
+    sized = {"resize", "crop"} <= settings.keys()
+    preprocessing = _preprocessing(timm.data.resolve_model_data_config(module), sized)
     names = _names(timm, module, own_weights, stock=weights is None and "/" not in name.removeprefix("timm/"))
-    return module.eval(), Card(f"timm:{name}", *names, timm_preprocessing(settings, sized))
+    return module.eval(), Card(f"timm:{name}", *names, preprocessing)
 
 
-def timm_preprocessing(settings: dict[str, Any], sized: bool) -> Preprocessing:
+def _preprocessing(settings: dict[str, Any], sized: bool) -> Preprocessing:
     """What timm's `transforms_imagenet_eval` does with these settings."""
     channels, height, width = settings["input_size"]
     scaled = (math.floor(height / settings["crop_pct"]), math.floor(width / settings["crop_pct"]))
@@ -70,16 +71,15 @@ def timm_preprocessing(settings: dict[str, Any], sized: bool) -> Preprocessing:
 
 
 def _known_name(timm: Any, name: str) -> str:
-    name = name.removeprefix("timm/")
-    if name.startswith((".", "/", "~")) or (Path(name).is_dir() and not timm.is_model(name)):
+    if timm.is_model(name.removeprefix("timm/")):
+        return name.removeprefix("timm/")
+    if name.startswith((".", "/", "~")) or Path(name).is_dir():
         raise InputError(f"There is no {Path(name) / 'config.json'}. Give the folder that timm saved.")
     if "/" in name:
         return "hf-hub:" + name.removeprefix("hf-hub:").removeprefix("hf_hub:")
-    if not timm.is_model(name):
-        close = difflib.get_close_matches(name.split(".")[0], timm.list_models())
-        mend = f"Did you mean {some(close)}?" if close else "timm.list_models() gives the names."
-        raise InputError(f"timm has no model called {name!r}. {mend}")
-    return name
+    close = difflib.get_close_matches(name.split(".")[0], timm.list_models())
+    mend = f"Did you mean {some(close)}?" if close else "timm.list_models() gives the names."
+    raise InputError(f"timm has no model called {name!r}. {mend}")
 
 
 def _read_config(folder: Path) -> tuple[str, dict[str, Any]]:
@@ -103,14 +103,17 @@ def _weights_file(folder: Path) -> Path:
     return files[0]
 
 
-def _fitted(timm: Any, architecture: str, options: dict[str, Any], weights: Weights) -> nn.Module:
+def _fitted(timm: Any, architecture: str, options: dict[str, Any], weights: Weights, crop: Any) -> nn.Module:
     """The architecture with the checkpoint's number of classes and channels, and its weights."""
     module = timm.create_model(architecture, pretrained=False, **options)
     wanted = module.state_dict()
     found = weights.matched(wanted)
-    changes = {}
+    changes: dict[str, Any] = {}
+    stock = module.pretrained_cfg
+    if crop and stock.get("fixed_input_size") and crop != tuple(stock["input_size"][1:]):
+        changes["img_size"] = crop  # a transformer has weights for each position
     for option, layer, axis in (("num_classes", "classifier", 0), ("in_chans", "first_conv", 1)):
-        layers = module.pretrained_cfg.get(layer) or ""
+        layers = stock.get(layer) or ""
         key = f"{layers if isinstance(layers, str) else layers[0]}.weight"
         if key in found and key in wanted and found[key].shape[axis] != wanted[key].shape[axis]:
             changes[option] = found[key].shape[axis]
