@@ -4,6 +4,7 @@ from typing import Any
 
 from epsball.attacks.apgd import APGD
 from epsball.attacks.pgd import GradientStep, PlainGradient
+from epsball.attacks.square import Square
 from epsball.core.protocols import Attack
 
 METHODS: dict[str, Attack[Any]] = {
@@ -14,4 +15,5 @@ METHODS: dict[str, Attack[Any]] = {
     "pgd": GradientStep(steps=40, start="random"),
     "momentum": GradientStep(steps=10, momentum=1.0),
     "apgd": APGD(),
+    "square": Square(),
 }
