@@ -57,6 +57,10 @@ def gates_for(output: options.Output, eps: float | None, stop: str | None) -> li
     return gates
 
 
+def is_address(spec: str) -> bool:
+    return "://" in spec
+
+
 def announce(model: Model, inputs: int | None, queries: int | None) -> None:
     """Shows a server's address and the most that it may be sent."""
     if notice := getattr(model, "notice", None):
@@ -78,7 +82,7 @@ def search(
 
     def work(show: Watcher) -> Result:
         model = epsball.load_model(spec, **options.given(loading))
-        if "://" in spec:  # the card's name is the address without credentials or query
+        if is_address(spec):  # the card's name is the address without credentials or query
             words[:] = [model.card.name if word == spec else word for word in words]
 
         def watch(event: Progress) -> None:

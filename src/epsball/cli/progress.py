@@ -9,6 +9,7 @@ from rich.console import Console
 
 from epsball.cli.terminal import say
 from epsball.core.result import Progress
+from epsball.report.phrases import counted
 
 Watcher = Callable[[Progress], None]
 QUIET_SECONDS = 10
@@ -24,7 +25,10 @@ def lines(clock: Callable[[], float] = time.monotonic) -> Watcher:
     def show(event: Progress) -> None:
         nonlocal last
         if event.stage == "start":
-            say("Starting" + ("." if event.total is None else f" on {event.total:,} inputs."), err=True)
+            say(
+                "Starting" + ("." if event.total is None else f" on {counted(event.total, 'input')}."),
+                err=True,
+            )
         elif clock() - last >= QUIET_SECONDS:
             last = clock()
             done = f"{event.done / event.total:.0%}" if event.total else f"{event.done:,.0f} inputs"

@@ -16,7 +16,7 @@ from epsball.report.phrases import percent
 from epsball.report.pictures import has_pictures
 from epsball.report.result import Result
 
-CLASS_ROWS = 20
+CLASS_ROWS = 15
 MATRIX_SIDE = 12
 
 
@@ -43,7 +43,7 @@ def render(result: Result) -> str:
         duration=phrases.duration,
         whole="{:,}".format,
         size=partial(distance, result.setup),
-        name=lambda number: result.class_name(int(number)),
+        name=phrases.short_names(result),
         base64=lambda data: base64.b64encode(data).decode(),
     )
     classes, changes = tallies.per_class(result), tallies.changes(result)
@@ -145,7 +145,7 @@ def preprocessing(used: Preprocessing) -> str:
         steps.append(f"subtract {listed(used.mean, ', ')}")
     if used.std:
         steps.append(f"divide by {listed(used.std, ', ')}")
-    return "; ".join(steps) or "none"
+    return "; ".join(steps) or "none beyond the model's own"
 
 
 def python_call(setup: Setup) -> str:

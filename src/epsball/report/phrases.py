@@ -1,10 +1,12 @@
-"""Numbers as a reader wants them."""
+"""Numbers and names as a reader wants them."""
 
 import math
+from collections import Counter
+from collections.abc import Callable
 
 import numpy as np
 
-from epsball.core.result import Setup
+from epsball.core.result import Outcome, Setup
 from epsball.core.space import LEVELS
 
 NORMS = {"linf": "L∞", "l2": "L2", "l1": "L1", "l0": "L0", "l0-pixels": "L0"}
@@ -48,3 +50,14 @@ def size(setup: Setup, distance: float) -> str:
     if step is not None and math.isclose(step, 1 / LEVELS):
         return f"{distance * LEVELS:.4g}/{LEVELS}"
     return number(distance)
+
+
+def short_names(outcome: Outcome) -> Callable[[int], str]:
+    """Names a class by its first synonym ("tench, Tinca tinca"), unless another class shares that."""
+    uses = Counter(name.split(", ")[0] for name in outcome.card.classes or ())
+
+    def short(number: int) -> str:
+        name = outcome.class_name(int(number))
+        return first if uses[first := name.split(", ")[0]] == 1 else name
+
+    return short

@@ -9,6 +9,7 @@ from PIL import Image
 
 from epsball.core.result import Outcome, Setup
 from epsball.core.space import LEVELS, Layout
+from epsball.report.phrases import short_names
 
 
 def has_pictures(outcome: Outcome) -> bool:
@@ -52,9 +53,10 @@ def picture_names(outcome: Outcome) -> dict[int, str]:
     def safe(text: str, length: int) -> str:
         return re.sub(r"\W+", "-", text)[:length].strip("-")
 
+    name = short_names(outcome)
     each, width, names = outcome.samples, len(str(outcome.inputs - 1)), {}
     for at in np.flatnonzero(each.fooled & (each.prediction != each.label)).tolist():
         stem = safe(PurePath(outcome.files[at]).stem, 24) if outcome.files else ""
-        label, became = (safe(outcome.class_name(int(c[at])), 16) for c in (each.label, each.prediction))
+        label, became = (safe(name(c[at]), 16) for c in (each.label, each.prediction))
         names[at] = "_".join(filter(None, [f"{at:0{width}}", stem, label, "as", became])) + ".png"
     return names

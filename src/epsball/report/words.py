@@ -92,9 +92,10 @@ def explanation(outcome: Outcome) -> list[str]:
     if attacked:
         said.append(f"Of {attacked:,} attacked: {hits:,} broken, {attacked - hits:,} not broken.")
     if setup.eps is not None:
+        why = "since a stronger attack may break more" if outcome.unbroken.any() else "and cannot be lower"
         said.append(
             f"Robust accuracy is {percent(outcome.robust_accuracy)} ({interval(outcome.unbroken)}). "
-            "That is an upper bound, since a stronger attack may break more."
+            f"That is an upper bound, {why}."
         )
     if tallies.seeks_smallest(outcome) and math.isfinite(outcome.median_distance):
         said.append(
@@ -128,8 +129,8 @@ def caveats(outcome: Outcome) -> list[str]:
         said.append(
             f"The search saw only the model's {setup.access}. Someone with its weights may break more."
         )
-    if setup.method not in (None, "autoattack"):
-        said.append(f"Only one method was tried ({setup.method}). An audit may break more.")
+    if setup.method not in (None, "autoattack") and (outcome.unbroken.any() or setup.eps is None):
+        said.append(f"Only one method was tried ({setup.method}). An audit may do better.")
     return said
 
 
@@ -150,7 +151,14 @@ def allowed_change(setup: Setup) -> str:
         "l2": f"The whole change may have a Euclidean length of up to {most}",
         "l1": f"The moves of all values may add up to {most}",
     }.get(setup.norm, f"Up to {most} may change by any amount")
-    return " ".join(filter(None, [f"{rule} ({NORMS[setup.norm]}).", radius_in_effect(setup)]))
+    return f"{rule} ({NORMS[setup.norm]})."
+
+
+def introduction(setup: Setup) -> str:
+    """For a reader to whom the headline's norm means nothing."""
+    change = allowed_change(setup)
+    change = change if setup.radius is not None else f"The change is {change[0].lower()}{change[1:]}"
+    return f"Each input was changed on purpose, to try to fool the model. {change}"
 
 
 def valid_inputs(setup: Setup) -> str:
@@ -172,7 +180,7 @@ def threat_model(setup: Setup) -> dict[str, str]:
     return {
         "Goal": f"Make the model give {'a chosen target class' if setup.targeted else wrong}.",
         "Knowledge": ACCESS[setup.access] + limit,
-        "Change": allowed_change(setup),
+        "Change": f"{allowed_change(setup)} {radius_in_effect(setup) or ''}",
         "Valid inputs": valid_inputs(setup),
         "Not covered": "Changes of any other kind or size, and attacks on the training data.",
     }
