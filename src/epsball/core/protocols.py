@@ -45,6 +45,9 @@ class Oracle(Protocol):
     def left(self, runs: Runs) -> Tensor:
         """The queries that each run's input may still spend."""
 
+    def noise(self, logits: Tensor) -> Tensor:
+        """The margin below which a success may be rounding alone, and so does not count."""
+
 
 class Attack(ABC, Generic[State]):
     """A frozen dataclass of settings. Its state is a named tuple of tensors with a row for each run.

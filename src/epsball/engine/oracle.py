@@ -12,7 +12,7 @@ from epsball.core.runs import Runs
 from epsball.engine.contact import Contact
 from epsball.engine.forms import Forms
 from epsball.engine.ledger import Ledger
-from epsball.models.lens import Form
+from epsball.models.lens import Form, Lens
 
 AVERAGED_DRAWS = 6  # gradients of a random model, per step
 SETTLING = 2  # checks kept back, per draw, to confirm the last points
@@ -40,14 +40,29 @@ class BlockOracle:
             wanted, 1 + (self.meter.limit or 1000) // (10 * self.judge.draws)
         )
 
+    @property
+    def lens(self) -> Lens | None:
+        if self.forms is None:
+            return None
+        return self.forms.full if self.precise else self.forms.reduced or self.forms.full
+
+    def clean_logits(self, inputs: Tensor) -> Tensor:
+        """On the search's own scale, which has no softmax to round unlikely classes to nothing."""
+        if self.forms is None or not self.contact.survey.final:
+            return self.block.logits[inputs]
+        return self.logits(self.block.runs(inputs), self.block.origin[inputs])
+
     def left(self, runs: Runs) -> Tensor:
         if self.meter.limit is None:
             return torch.full_like(runs.input, 2**40)
         return (self.meter.limit - self.reserve - self.meter.spent[runs.input]).clamp_min(0)
 
+    def noise(self, logits: Tensor) -> Tensor:
+        return self.judge.noise(logits)
+
     def gradient(self, runs: Runs, x: Tensor, loss: Loss, smoothing: float = 0.0) -> Slope:
-        assert self.forms is not None, "an attack must declare that it needs gradients"
-        lens = self.forms.full if self.precise else self.forms.reduced or self.forms.full
+        lens = self.lens
+        assert lens is not None, "an attack must declare that it needs gradients"
         self.loss = loss
 
         def ask(runs: Runs, x: Tensor) -> tuple[Tensor, ...]:
@@ -96,7 +111,7 @@ class BlockOracle:
         return ask(runs[rows], x.flatten(0, 1)).unflatten(0, x.shape[:2])
 
     def _logits(self, runs: Runs, x: Tensor) -> tuple[Tensor, Tensor]:
-        lens = None if self.forms is None else self.forms.full
+        lens = self.lens
 
         def ask(inputs: Tensor, x: Tensor) -> Tensor:
             if self.draws == 1:
@@ -120,13 +135,13 @@ class BlockOracle:
     ) -> None:
         threat = self.block.threat
         if self.ledger.stop == "strongest":
-            counts = threat.admits(runs.ball.distance(x)) if counts is None else counts
+            inside = threat.admits(runs.ball.distance(x))  # an attack may look beyond the ball
+            counts = inside if counts is None else counts & inside
             self.ledger.propose(runs.input, x, torch.where(counts, -self.loss(logits, runs.goal), torch.inf))
             return
         # A waiting point should be clear of rounding noise already, or its confirmation is wasted.
-        hits = (margin > (0 if own or self.ledger.stop == "first" else self.judge.noise(logits))).nonzero()[
-            :, 0
-        ]
+        least = 0 if own or self.ledger.stop == "first" else self.judge.noise(logits)
+        hits = (margin > least).nonzero()[:, 0]
         if len(hits):
             inputs, points = runs.input[hits], x.index_select(0, hits)
             distance = threat.norm.size(points - self.block.origin.index_select(0, inputs))
