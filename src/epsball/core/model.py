@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -34,16 +35,31 @@ class Card:
     preprocessing: Preprocessing = field(default_factory=Preprocessing)
 
 
+@dataclass
+class Tab:
+    """What one call may cost, for a model that sends some rows twice and others not at all."""
+
+    inputs: np.ndarray  # each row's input
+    left: np.ndarray  # each input's queries; the model takes one for every row that it sends
+    keep: int = 0  # with this, a row that would leave its input fewer may go unanswered, as NaN or label -1
+
+
 class Model(ABC):
     card: Card
     device: torch.device
     access: Access  # the most that it might give; the first reply can show it to be less
-    retried: int = 0  # rows sent again after a fault, which count as queries
     queries: int | None = None  # a default limit per input, for a model whose queries cost something
+    retried: int = 0  # rows that it sent again, which count as queries
+    spare: int = 0  # queries that each input keeps back, so that its last check can be sent again
+    tab: Tab | None = None  # set by the meter for each call, where `queries` is set
 
     @abstractmethod
     def __call__(self, x: Tensor) -> Tensor:
         """Raw outputs for a float32 batch: logits, probabilities, one column, or whole-number labels."""
+
+    def limit_for(self, inputs: int | None, queries: int | None) -> int | None:
+        """A job's limit per input, given the user's. It refuses a job that the model cannot afford."""
+        return queries
 
     @contextmanager
     def opened(self) -> Iterator[None]:

@@ -38,9 +38,9 @@ def water_level(slope: Tensor, cap: Tensor, wanted: Tensor, rounds: int) -> Tens
     """
     level = wanted / total(slope).clamp_min(TINY)
     for _ in range(rounds):
-        spare = torch.addcmul(cap, level, slope, value=-1).clamp_min_(0)
-        missing = (wanted - total(cap - spare)).clamp_min_(0)
-        rate = total(spare.sign_().mul_(slope))
+        taken = (level * slope).clamp_max_(cap)
+        missing = (wanted - total(taken)).clamp_min_(0)
+        rate = total(torch.sub(cap, taken, out=taken).sign_().mul_(slope))
         level = level + torch.where(rate > 0, missing / rate, 0)
         if bool(((missing <= 1e-3 * wanted) | (rate == 0)).all()):
             break

@@ -28,7 +28,8 @@ class Block:
         """One fresh run for each entry of `inputs`, which may repeat."""
         goal = self.goal[inputs] if aim is None else replace(self.goal[inputs], aim=aim)
         radius = self.origin.new_full((len(inputs), 1), self.threat.radius)
-        return Runs(self, inputs, goal, radius, torch.zeros_like(radius), torch.full_like(radius, horizon))
+        tag = torch.arange(len(inputs), device=inputs.device)
+        return Runs(self, inputs, goal, radius, torch.zeros_like(radius), torch.full_like(radius, horizon), tag)
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ class Runs:
     radius: Tensor  # [rows, 1], as are the next two
     step: Tensor  # steps taken; the driver advances it in place
     horizon: Tensor
+    tag: Tensor  # [rows], by which whoever started the runs knows them; at first their positions
 
     def __len__(self) -> int:
         return len(self.input)
@@ -53,6 +55,7 @@ class Runs:
             self.radius[rows],
             self.step[rows],
             self.horizon[rows],
+            self.tag[rows],
         )
 
     @cached_property

@@ -54,7 +54,8 @@ class Job:
         plan: Callable[[Access], Search],
         brief: bool = False,
     ) -> None:
-        self.model, self.source, self.options, self.plan, self.brief = model, source, options, plan, brief
+        self.model, self.source, self.plan, self.brief = model, source, plan, brief
+        self.options = replace(options, queries=model.limit_for(source.size, options.queries))
         self.card = replace(model.card, classes=model.card.classes or source.classes)
         self.targets = (
             None if options.target is None else intake.Targets(options.target, self.card, source.size)
@@ -148,6 +149,13 @@ class Job:
         if meter.broken_gradients:
             subject.note(
                 "nan-gradient", "Some gradients held NaN or infinite values, which were read as zero.", True
+            )
+        if self.model.retried:
+            subject.note(
+                "retried",
+                f"{self.model.retried:,} of the {meter.forward:,} queries repeated a row that the server had "
+                "refused or failed to answer. They count against the limits, so the search had fewer.",
+                warning=self.model.retried > meter.forward / 10,
             )
         setup = Setup(
             **question,

@@ -1,13 +1,14 @@
 """Every call of the model goes through here, to be batched, counted and held to its limit."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from typing import TypeVar
 
 import torch
 from torch import Tensor
 
 from epsball.core.errors import Incomplete, InputError, ModelError
-from epsball.core.model import Model
+from epsball.core.model import Model, Tab
 from epsball.core.outputs import Reader, columns
 from epsball.core.space import Layout, Space
 from epsball.models.lens import Lens
@@ -50,14 +51,17 @@ class Meter:
         turn = torch.arange(1, len(inputs) + 1, device=inputs.device) - torch.searchsorted(ordered, ordered)
         return torch.empty_like(inputs, dtype=torch.bool).scatter_(0, order, turn * cost <= spare[ordered])
 
-    def call(self, inputs: Tensor, x: Tensor, through: Callable[[Tensor], Tensor] | None = None) -> Tensor:
+    def call(
+        self, inputs: Tensor, x: Tensor, through: Callable[[Tensor], Tensor] | None = None, keep: int = 0
+    ) -> Tensor:
         """The raw reply to one batch, from the model or from `through`, a form of it."""
         rows = self.feed.from_space(x.view(len(x), *self.space.shape))
-        retried = self.model.retried
-        self._charge(inputs)
-        self.forward += len(x)
+        if self.model.queries is None:
+            self._charge(inputs)
+            self.forward += len(x)
         try:
-            return columns((through or self.model)(rows), len(x))
+            with nullcontext() if self.model.queries is None else self._tab(inputs, keep):
+                return columns((through or self.model)(rows), len(x))
         except (InputError, Incomplete):
             raise
         except Exception as error:
@@ -68,15 +72,23 @@ class Meter:
                 "Check that the data has the size and channels that the model takes (--resize, --crop), "
                 "and that the model accepts a float batch of any length."
             ) from error
-        finally:
-            if again := self.model.retried - retried:
-                self._charge(inputs[torch.arange(again, device=inputs.device) % len(inputs)])
-                self.forward += again
 
-    def logits(self, inputs: Tensor, x: Tensor, lens: Lens | None = None) -> Tensor:
-        """From the user's own model, unless a lens is given."""
+    @contextmanager
+    def _tab(self, inputs: Tensor, keep: int) -> Iterator[None]:
+        """Charge what a server was really sent, retries and padding included."""
+        before = (self.limit or 2**40) - self.spent
+        self.model.tab = tab = Tab(inputs.numpy(), before.numpy().copy(), keep)
+        try:
+            yield
+        finally:
+            self.model.tab, sent = None, before - torch.from_numpy(tab.left)
+            self.spent += sent
+            self.forward += int(sent.sum())
+
+    def logits(self, inputs: Tensor, x: Tensor, lens: Lens | None = None, keep: int = 0) -> Tensor:
+        """From the user's own model, unless a lens is given. A server's retries leave each input `keep`."""
         # A copy, since a module may normalise its input in place.
-        raw = self._batched(len(x), lambda rows: self.call(inputs[rows], x[rows].clone(), lens))
+        raw = self._batched(len(x), lambda rows: self.call(inputs[rows], x[rows].clone(), lens, keep))
         return self.read(raw[0] if len(raw) == 1 else torch.cat(raw), lens)
 
     def read(self, raw: Tensor, lens: Lens | None) -> Tensor:

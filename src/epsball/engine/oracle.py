@@ -36,7 +36,7 @@ class BlockOracle:
         self._clean_graph = first and plain and len(contact.point) == len(self.block)
         confirming = 5 if self.block.threat.space.grid and ledger.stop == "smallest" else SETTLING
         wanted = 1 if ledger.stop == "strongest" else 1 + confirming
-        self.reserve = self.judge.draws * min(
+        self.reserve = self.meter.model.spare + self.judge.draws * min(
             wanted, 1 + (self.meter.limit or 1000) // (10 * self.judge.draws)
         )
 
@@ -115,7 +115,7 @@ class BlockOracle:
 
         def ask(inputs: Tensor, x: Tensor) -> Tensor:
             if self.draws == 1:
-                return self.meter.logits(inputs, x, lens)
+                return self.meter.logits(inputs, x, lens, self.reserve)
             return torch.stack([self.meter.logits(inputs, x, lens) for _ in range(self.draws)]).mean(0)
 
         rows = self._affordable(runs, self.draws) if len(runs) else runs.input

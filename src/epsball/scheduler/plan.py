@@ -3,9 +3,10 @@
 from epsball.core.options import Options
 from epsball.core.protocols import Access
 from epsball.engine.search import Search
+from epsball.scheduler.race import Race
 
 EFFORTS = ("quick", "standard", "thorough")
 
 
 def plan(access: Access, options: Options, effort: str) -> Search:
-    raise NotImplementedError
+    return Race(EFFORTS.index(effort))

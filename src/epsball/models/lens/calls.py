@@ -26,6 +26,9 @@ NAMES = {
     "matmul": "matmul __matmul__ mm addmm einsum",
 }
 
+KINKS = ("relu", "leaky_relu", "clamp", "tanh", "sigmoid")  # flat on one side or both
+STEPS = ("round", "sign")  # flat almost everywhere
+
 KINDS: dict[Function, str] = {
     getattr(owner, name + suffix): kind
     for kind, names in NAMES.items()

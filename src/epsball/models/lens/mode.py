@@ -10,13 +10,10 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from epsball.models.lens.bridge import graft
-from epsball.models.lens.calls import KINDS, Function, argument, in_place
+from epsball.models.lens.calls import KINDS, KINKS, STEPS, Function, argument, in_place
 from epsball.models.lens.kinks import smooth, smooth_max_pool
 from epsball.models.lens.survey import Survey
 from epsball.models.lens.weights import Layer, Stem
-
-KINKS = ("relu", "leaky_relu", "clamp", "tanh", "sigmoid")
-STEPS = ("round", "sign")
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from epsball.models.lens.calls import KINDS, Function, argument
+from epsball.models.lens.calls import KINDS, KINKS, Function, argument
 
 
 class Survey(TorchFunctionMode):
@@ -54,6 +54,11 @@ class Survey(TorchFunctionMode):
         elif kind in ("softmax", "sigmoid"):
             self._squashed = (kind, self.kinds[kind], result)
         return result
+
+    @property
+    def has_kinks(self) -> bool:
+        """Whether smoothing the backward pass would change it."""
+        return sum(self.kinds[kind] for kind in (*KINKS, "sign", "max_pool")) > (self.final is not None and self.final[0] == "sigmoid")
 
     def close(self, output: Tensor) -> None:
         """Draw conclusions, given what the model returned."""
