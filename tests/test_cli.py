@@ -116,14 +116,14 @@ def test_verify_notices_an_edited_figure(run):
 @pytest.mark.parametrize(
     ("gate", "status"),
     [
-        ("--eps 8/255 --fail-under 0.6", 0),
-        ("--eps 8/255 --fail-under 61%", 1),
-        ("--fail-under-distance 10.5/255", 0),
-        ("--fail-under-distance 11/255", 1),
+        ("audit --eps 8/255 --fail-under 0.6", 0),
+        ("audit --eps 8/255 --fail-under 61%", 1),
+        ("attack --method fmn --norm linf --fail-under-distance 10.5/255", 0),
+        ("attack --method fmn --norm linf --fail-under-distance 11/255", 1),
     ],
 )
 def test_gates(run, gate, status):
-    done = run(f"audit nets.py:net grey.npz {gate}")
+    done = run(f"{gate} nets.py:net grey.npz")
     assert (done.status, saved()["gates"][0]["passed"]) == (status, status == 0)
     assert ("Gate failed" if status else "Gate passed") in done.out
 
@@ -199,7 +199,7 @@ def test_a_model_that_prints_does_not_spoil_json(run):
 def test_an_interrupted_run_is_saved_and_passes_no_gate(run, monkeypatch, number):
     monkeypatch.setenv("STOP_SIGNAL", str(int(number)))
     before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
-    done = run("audit nets.py:signalled grey.npz --eps 8/255 --access scores --fail-under 0")
+    done = run("attack nets.py:signalled grey.npz --method square --eps 8/255 --fail-under 0")
     signal.signal(signal.SIGINT, before)
     assert (done.status, saved()["complete"], saved()["gates"][0]["passed"]) == (3, False, False)
     assert done.out.startswith("Incomplete")

@@ -73,8 +73,10 @@ def test_verdict_is_an_upper_bound_and_states_the_radius_in_effect():
 @pytest.mark.parametrize(
     ("case", "words"),
     [
-        (SMALLEST, "A change of 4.5/255 in L∞ fools the model on half of the 8 inputs"),
+        (SMALLEST, "A change of 4.5/255 in L∞ fools the model on at least half of the 8 inputs"),
         (SMALLEST | {"unbroken": 9}, "on 5 of 14 inputs: too few for a median"),
+        ({"grid": False, "eps": 8 / 255, "radius": 8 / 255}, "Within L∞ 8/255,"),
+        ({"grid": False, "eps": 0.2, "radius": 0.2}, "Within L∞ 0.2,"),
         ({"targeted": True}, "give the target class on 5 of 8 inputs"),
         ({"labelled": False, "wrong": 0}, "own predictions serve as labels"),
         ({"broken": 0}, "was not broken on any"),
@@ -129,6 +131,7 @@ def test_gates():
     assert [Gate("median_distance", n / 255).passed(smallest) for n in (4.5, 4.6)] == [True, False]
     assert not Gate("median_distance", 1e-9).passed(built(broken=0, **SMALLEST))  # a search that failed
     assert not Gate("median_distance", 1e-9).passed(built(broken=0, unbroken=0, **SMALLEST))
+    assert not Gate("median_distance", 1e-9).passed(fixed)
     fixed.complete = False
     assert not Gate("robust_accuracy", 0).passed(fixed)
 

@@ -12,8 +12,9 @@ from epsball.core.errors import InputError
 
 
 def number(text: str) -> float:
+    above, slash, below = text.partition("/")  # Fraction alone refuses 0.5/255
     try:
-        return float(Fraction(text.replace(" ", "")))
+        return float(Fraction(above) / Fraction(below if slash else 1))
     except (ValueError, ZeroDivisionError, OverflowError):
         raise BadParameter(f"{text!r} is not a number. Write one like 0.03 or 8/255.") from None
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from epsball.core.result import Outcome
 from epsball.report.phrases import percent, size
+from epsball.report.tallies import seeks_smallest
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,8 @@ class Gate:
         value = getattr(outcome, self.figure)
         if not outcome.complete:
             return "the run is incomplete"
+        if self.figure == "median_distance" and not seeks_smallest(outcome):
+            return "the search did not seek the smallest change"
         if math.isnan(value):
             return "there was nothing to attack"
         if math.isinf(value) and outcome.setup.eps is None:

@@ -25,7 +25,6 @@ class Tile:
     name: str
     value: str
     note: str
-    main: bool = False
 
 
 def render(result: Result) -> str:
@@ -83,6 +82,7 @@ def by_accuracy(setup: Setup) -> bool:
 
 
 def tiles(outcome: Outcome) -> list[Tile]:
+    """The last is the answer to the question that was asked."""
     setup, shown = outcome.setup, []
     if setup.labelled:
         wrong = ~outcome.right
@@ -91,13 +91,14 @@ def tiles(outcome: Outcome) -> list[Tile]:
     if outcome.attacked.any():
         hits = outcome.samples.fooled[outcome.attacked]
         name = "Reached the target" if setup.targeted else "Broken, of those attacked"
-        shown.append(Tile(name, percent(outcome.success_rate), words.interval(hits), setup.targeted))
+        shown.append(Tile(name, percent(outcome.success_rate), words.interval(hits)))
     if setup.eps is not None:
         robust, note = percent(outcome.robust_accuracy), words.interval(outcome.unbroken)
-        shown.append(Tile("Robust accuracy, at most", robust, note, not setup.targeted))
+        place = len(shown) - setup.targeted
+        shown.insert(place, Tile("Robust accuracy, at most", robust, note))
     if tallies.seeks_smallest(outcome) and math.isfinite(outcome.median_distance):
         median = phrases.size(setup, outcome.median_distance)
-        shown.append(Tile("Median distance, at most", median, words.median_range(outcome), True))
+        shown.append(Tile("Median distance, at most", median, words.median_range(outcome)))
     return shown
 
 

@@ -46,10 +46,13 @@ def size(setup: Setup, distance: float) -> str:
     """A distance in its natural unit: `8/255`, `12 pixels`, `0.5`."""
     if setup.norm in COUNTED:
         return counted(distance, COUNTED[setup.norm])
-    step = level(setup)
-    if step is not None and math.isclose(step, 1 / LEVELS):
-        return f"{distance * LEVELS:.4g}/{LEVELS}"
-    return number(distance)
+    levels = distance * LEVELS
+    if step := level(setup):
+        in_levels = math.isclose(step, 1 / LEVELS)
+    else:  # papers search floats, and still give their radius as 8/255
+        is_radius = setup.norm == "linf" and math.isclose(distance, setup.eps or 0, rel_tol=1e-4)
+        in_levels = setup.image and is_radius and round(levels, 3) in range(1, 33)
+    return f"{levels:.4g}/{LEVELS}" if in_levels else number(distance)
 
 
 def short_names(outcome: Outcome) -> Callable[[int], str]:

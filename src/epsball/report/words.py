@@ -62,7 +62,11 @@ def headline(outcome: Outcome) -> str:
         if not math.isfinite(outcome.median_distance):
             return f"The search fooled the model on {part}: too few for a median."
         effect = "makes the model give the target class" if setup.targeted else "fools the model"
-        share = "the one input attacked" if attacked == 1 else f"half of the {attacked:,} inputs attacked"
+        share = (
+            "the one input attacked"
+            if attacked == 1
+            else f"at least half of the {attacked:,} inputs attacked"
+        )
         return (
             f"A change of {size(setup, outcome.median_distance)} in {NORMS[setup.norm]} {effect} on {share}."
         )
@@ -124,7 +128,10 @@ def caveats(outcome: Outcome) -> list[str]:
             "accuracy here means that an answer did not change."
         )
     if setup.targeted:
-        said.append("Only the target class counts as broken. Causing any mistake at all is easier.")
+        said.append(
+            "Only the target class counts as broken, and inputs of that class are left alone. "
+            "Causing any mistake at all is easier."
+        )
     if setup.access != "gradients":
         said.append(
             f"The search saw only the model's {setup.access}. Someone with its weights may break more."
