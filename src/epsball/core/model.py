@@ -49,7 +49,7 @@ class Model(ABC):
     device: torch.device
     access: Access  # the most that it might give; the first reply can show it to be less
     queries: int | None = None  # a default limit per input, for a model whose queries cost something
-    retried: int = 0  # rows that it sent again, which count as queries
+    retried: int = 0  # rows of this job that were sent in vain, which count as queries
     spare: int = 0  # queries that each input keeps back, so that its last check can be sent again
     tab: Tab | None = None  # set by the meter for each call, where `queries` is set
 

@@ -153,8 +153,8 @@ class Job:
         if self.model.retried:
             subject.note(
                 "retried",
-                f"{self.model.retried:,} of the {meter.forward:,} queries repeated a row that the server had "
-                "refused or failed to answer. They count against the limits, so the search had fewer.",
+                f"{self.model.retried:,} of the {meter.forward:,} queries were refused by the server or got "
+                "no usable answer. They count against the limits, so the search had fewer.",
                 warning=self.model.retried > meter.forward / 10,
             )
         setup = Setup(

@@ -86,7 +86,8 @@ class Ledger:
     def confirm(self, inputs: Tensor, x: Tensor, stretch: Tensor | float = 0.0) -> Tensor:
         """Ask the user's model about valid points near `x`, one per input. Returns which fooled it firmly."""
         firm = torch.zeros_like(inputs, dtype=torch.bool)
-        affordable = self.meter.affordable(inputs, self.judge.draws, self.judge.draws + self.meter.model.spare)
+        reserve = self.judge.draws + self.meter.model.spare
+        affordable = self.meter.affordable(inputs, self.judge.draws, reserve)
         rows = (~firm if affordable is None else affordable).nonzero()[:, 0]
         if not len(rows):
             return firm
