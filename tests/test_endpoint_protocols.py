@@ -211,6 +211,7 @@ def test_scores_are_preferred_and_output_overrides_that(server):
     [
         (["dog", "cat"], {"classes": "cat,dog"}, [[1], [0]]),
         (["7", "3"], {"classes": "3,7"}, [[1], [0]]),
+        ([1, -1], {"classes": ["-1", "1"]}, [[1], [0]]),
         (["2", "0"], {}, [[2], [0]]),
         ([1.0, 0.0], {}, [[1], [0]]),
         ([True, False], {}, [[1], [0]]),

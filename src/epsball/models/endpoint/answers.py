@@ -52,14 +52,14 @@ class Answers:
         self.labels = False
 
     def read(self, values: Any, rows: int, batched: bool) -> np.ndarray:
-        table = np.array(values if batched else [values])
+        table = np.array(values if batched else [values], object)
         if table.ndim == 0 or len(table) != rows or not table.size:
             raise Unusable(f"sent {len(table) if table.ndim and table.size else 0} answers for {rows} rows")
         if sum(size > 1 for size in table.shape[1:]) > 1:
             raise Unusable(f"sent the shape {list(table.shape)}, not a label or class scores for each row")
         table = table.reshape(rows, -1)
         single = table.shape[1] == 1
-        if single and table.dtype.kind in "UO":
+        if single:
             table = np.array([[self._number(label)] for label in table[:, 0]])
         table = table.astype(float)
         usable = np.isfinite(table.max(1))  # minus infinity is a fair log-probability
@@ -77,6 +77,8 @@ class Answers:
         return table
 
     def _number(self, label: Any) -> Any:
+        if isinstance(label, int) and "-1" in self.numbers:  # classes called -1 and 1
+            label = str(label)
         if not isinstance(label, str) or label in self.numbers:
             return self.numbers.get(label, label)
         if label.isdecimal() and not (self.numbers and all(map(str.isdecimal, self.numbers))):

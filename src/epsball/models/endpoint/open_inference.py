@@ -62,7 +62,7 @@ class OpenInference(Protocol):
     def values(self, reply: Any) -> Any:
         outputs = {each["name"]: each for each in reply["outputs"]}
         output = outputs[self.asked if self.asked in outputs else choose(outputs, self.output)]
-        return np.array(output["data"]).reshape(output["shape"])
+        return np.array(output["data"], object).reshape(output["shape"])
 
     def version(self, reply: Any) -> Any:
         return reply.get("model_version")

@@ -104,7 +104,7 @@ class Transport:
             self._honour(response.headers.get("Retry-After", ""))
             raise Fault(f"answered {response.status_code} {HTTPStatus(response.status_code).phrase}")
         if not response.is_success:
-            self._pause(FIRST_WAIT)  # a server may hang up just after an error
+            self._pause(FIRST_WAIT * response.is_server_error)  # uvicorn hangs up just after a crash
             raise Refused(response.status_code, _complaint(body))
         try:
             return json.loads(body)
