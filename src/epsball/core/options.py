@@ -1,9 +1,10 @@
 """The settings that every job shares."""
 
+import functools
 import math
+import operator
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from fractions import Fraction
 from numbers import Integral
 from typing import Any
 
@@ -26,7 +27,9 @@ def whole_number(name: str, value: Any, least: int) -> int:
 
 def radius(value: Any) -> float:
     try:
-        eps = float(Fraction(value.replace(" ", ""))) if isinstance(value, str) else float(value)
+        eps = functools.reduce(
+            operator.truediv, map(float, value.split("/", 1) if isinstance(value, str) else [value])
+        )
     except (ValueError, TypeError, ZeroDivisionError):
         eps = math.nan
     if not 0 < eps < math.inf:

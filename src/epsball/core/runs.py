@@ -29,7 +29,9 @@ class Block:
         goal = self.goal[inputs] if aim is None else replace(self.goal[inputs], aim=aim)
         radius = self.origin.new_full((len(inputs), 1), self.threat.radius)
         tag = torch.arange(len(inputs), device=inputs.device)
-        return Runs(self, inputs, goal, radius, torch.zeros_like(radius), torch.full_like(radius, horizon), tag)
+        return Runs(
+            self, inputs, goal, radius, torch.zeros_like(radius), torch.full_like(radius, horizon), tag
+        )
 
 
 @dataclass(frozen=True)

@@ -1,143 +1,185 @@
-"""The audit at a fixed radius: arms race, and the passes go to those that might still win."""
+"""The audit at a fixed radius under L∞ and L2: passes go to the arms that might still win."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
-from epsball.engine.oracle import BlockOracle
 from epsball.engine.search import Search
 from epsball.scheduler.arms import Arms
-from epsball.scheduler.moves import LADDER, LONG_REPEATS, REPEATS, Chooser, Move
-from epsball.scheduler.track import Track
+from epsball.scheduler.climb import Climb
+from epsball.scheduler.guided import Guided
+from epsball.scheduler.moves import Chooser, Move
+from epsball.scheduler.standings import Standings
 
+# Every arm that stays in the race has these in turn, and then a phase's repeats again and again.
+LADDER = (
+    Move("first steps", 2, "input"),
+    Move("short run", 5, "best", rate=1.5),
+    Move("long run", 14, "best", rate=1.5),
+)
 TOP = len(LADDER)
-BLURS = (0.03, 0.1, 0.25, 0.5, 0.9)
-TRIAL = Move("trial of the blur", 3, "input")
+SHARES = (0.35, 0.35, 0.45)  # of what is left of the budget, the most that each of those may take
+PRIOR = (2.0, 0.6, 0.3, 0.12)  # gains to expect from each level, until many arms have shown theirs
+TRIAL = Move("trial", 3, "input")
+SECOND_LOOK = Move("check of written-off inputs", 16, "random", blur=1.4)
+
+REPEATS = (
+    Move("restart", 20, "random", blur=1.4),
+    Move("fine steps", 20, "best", rate=0.4, blur=0.3, precise=True),
+    Move("restart, more blur", 20, "random", blur=2.8),
+    Move("restart, little blur", 20, "random", blur=0.5),
+)
+LONG_REPEATS = (
+    Move("long restart", 80, "random", blur=1.4, precise=True),
+    Move("long restart, more blur", 80, "random", blur=2.8, precise=True),
+    Move("long restart, little blur", 80, "random", blur=0.4, precise=True),
+    Move("restart, no blur", 40, "random", blur=0, precise=True),
+    Move("long fine steps", 80, "best", rate=0.5, blur=0.2, precise=True),
+)
 
 
 @dataclass(frozen=True)
 class Phase:
-    """Each effort runs the phases of those below it first, so more effort is never weaker."""
+    """Each effort first runs the phases of those below it, so more effort is never weaker."""
 
     passes: float  # the most for each unbroken input, counted from the block's start
-    least: float  # for the block, however few are left
+    least: float  # for a block with five or more unbroken inputs
     caution: float  # an arm races on while it needs less than this multiple of the most that any has gained
     repeats: tuple[Move, ...] = ()
-    tries: int = 0
+    tries: int = 0  # repeats an arm may have
 
 
 PHASES = (
-    Phase(30, 0, 1.0),
-    Phase(165, 5000, 1.5, REPEATS, 6),
+    Phase(30, 300, 1.0),
+    Phase(160, 5000, 1.5, REPEATS, 6),
     Phase(4000, 170_000, 4.0, LONG_REPEATS, 200),
 )
-PER_INPUT = 12  # passes for the inputs that fall early
-PER_LATE = 40
-SHARES = (0.3, 0.35, 0.45)  # of what is left of the budget, the most that each level may take
-PRIOR = (2.0, 0.6, 0.3, 0.12)  # gains to expect from each level, until many arms have shown theirs
+EARLY_FALL, LATE_FALL = 12, 40  # passes allowed for any input, and more for one that fell after a struggle
 
 
-class Race(Search):
+class Race(Guided):
     stop = "first"
-    through = True
 
-    def __init__(self, effort: int) -> None:
-        super().__init__()
+    def __init__(self, effort: int, blind: Search) -> None:
+        super().__init__(blind)
         self.phases = PHASES[: effort + 1]
-        self.passes = self.phases[-1].passes / 2
-        self.smoothing: float | None = None
+        self.passes = self.phases[-1].passes / 4
 
-    def run(self, ask: BlockOracle) -> None:
-        inputs = ask.ledger.pending()
-        if not len(inputs):
-            return
-        self.ask, self.began, self.attacked = ask, ask.meter.passes, len(inputs)
-        self.arms = arms = Arms(ask.block, inputs, ask.clean_logits(inputs), TOP)
-        self.track = Track(ask, arms)
-        self.chooser = Chooser()
-        self.advance(arms.first, 0)
-        arms.awaits_rivals = False
-        if self.smoothing is None and len(ask.ledger.pending()):
-            self.smoothing = self.find_smoothing()
-        for phase in self.phases:
-            for _ in range(2 if phase.repeats else 1):
-                for level in range(TOP):
-                    chosen = self.contenders(level, phase, SHARES[level] * self.spare(phase) / LADDER[level].passes)
-                    self.advance(chosen, level)
-                for _ in range(2):
-                    self.repeat(phase)
-            while self.repeat(phase):
-                pass
+    def search(self, arms: Arms) -> None:
+        self.began, self.chooser = self.ask.meter.passes, Chooser()
+        self.perform(LADDER[0], arms.first)
+        self.table = table = Standings(arms, TOP)
+        self.find_blur(self.ranked(arms.first[arms.open()[arms.first]], table.need()), self.height)
+        for number, phase in enumerate(self.phases):
+            self.race(phase)
+            if number == 0:
+                self.check_gradients()
+            elif self.written_off_falls():
+                self.race(
+                    replace(phase, passes=4 * phase.passes, least=4 * phase.least, caution=3 * phase.caution)
+                )
 
-    def spare(self, phase: Phase) -> float:
-        left = len(self.ask.ledger.pending())
-        late = int(((self.arms.level.view(-1, self.arms.each) > 1).any(1) & self.ask.ledger.done[self.arms.input[self.arms.first]]).sum())
-        budget = max(phase.passes * left + PER_INPUT * self.attacked + PER_LATE * late, min(phase.least, phase.least * left / 5))
-        return budget - (self.ask.meter.passes - self.began)
+    def race(self, phase: Phase) -> None:
+        # Twice over, since what the leaders gain shows how far back the race should reach.
+        for _ in range(2):
+            for level, move in enumerate(LADDER):
+                chosen = self.contenders(level, phase, SHARES[level] * self.spare(phase) / move.passes)
+                self.table.mark(chosen)
+                self.perform(move, chosen)
+                self.table.level[chosen] += 1
+            self.repeat(phase)
+            self.repeat(phase)
+        while self.repeat(phase):
+            pass
 
-    def hope(self, level: int, phase: Phase) -> float:
-        """The most that an arm at this level might still gain."""
-        gains = self.arms.gains(level)
-        seen = float(gains.max()) if len(gains) else 0.0
-        later = self.hope(level + 1, phase) if level < TOP else 0.0
-        return max(phase.caution * (seen + PRIOR[level] / math.sqrt(1 + len(gains) / 4)), later)
-
-    def contenders(self, level: int, phase: Phase, most: float) -> Tensor:
-        arms = self.arms
-        need = arms.need()
-        able = self.track.open() & (arms.level == level) & (need < self.hope(level, phase))
-        if level == TOP:
-            able &= arms.tries < phase.tries
-            need = (need + 0.01) * (1 + arms.tries)
-        chosen = able.nonzero()[:, 0]
-        return chosen[need[chosen].argsort(stable=True)[: max(0, int(most))]]
-
-    def advance(self, chosen: Tensor, level: int) -> None:
+    def perform(self, move: Move, chosen: Tensor) -> None:
         if len(chosen):
-            self.perform(LADDER[level], chosen, level)
-            self.arms.level[chosen] = level + 1
-
-    def perform(self, move: Move, chosen: Tensor, level: int) -> None:
-        arms = self.arms
-        new = chosen[arms.left_with[chosen, level, 0].isnan() & bool((arms.level > 0).any())]
-        arms.left_with[new, level] = torch.stack([arms.best, arms.scale()], 1)[new]
-        with self.move(self.ask, move.name, len(chosen)):
-            self.track.run(move, chosen, BLURS[0] if self.smoothing is None else self.smoothing)
+            self.ask.precise = move.precise
+            with self.move(self.ask, move.name, len(chosen)):
+                self.arms.run(Climb(self.arms, move, self.blur), chosen)
 
     def repeat(self, phase: Phase) -> bool:
         """One more move for the closest arms. False if none deserves it, or the budget is spent."""
         if not phase.repeats:
             return False
-        arms, move = self.arms, self.chooser.choose(phase.repeats)
+        table, move = self.table, self.chooser.choose(phase.repeats)
         affordable = self.spare(phase) / move.passes
         chosen = self.contenders(TOP, phase, min(affordable, max(16, affordable / 4)))
         if not len(chosen):
             return False
-        before, passes = arms.need()[chosen], self.ask.meter.passes
-        self.perform(move, chosen, TOP)
-        arms.tries[chosen] += 1
-        closed = (before - arms.need()[chosen]) / (before + 0.01)
+        before, passes = table.need()[chosen], self.ask.meter.passes
+        table.mark(chosen)
+        self.perform(move, chosen)
+        table.tries[chosen] += 1
+        closed = (before - table.need()[chosen]) / (before + 0.01)
         self.chooser.learn(move, float(closed.clamp_min(0).sum()), self.ask.meter.passes - passes)
         return True
 
-    def find_smoothing(self) -> float:
-        """The blur under which a few arms get furthest in a few steps."""
+    def spare(self, phase: Phase) -> float:
         arms = self.arms
-        if not self.ask.contact.survey.has_kinks:
-            return 0.0
-        near = arms.first[self.track.open()[arms.first]]
-        near = near[arms.need()[near].argsort(stable=True)]
-        near = near[torch.linspace(0, (len(near) - 1) * 0.6, min(len(near), 16), device=near.device).round().long().unique()]
-        if not len(near):
-            return BLURS[0]
-        clean, scale = arms.clean[near], arms.scale()[near]
-        heights: list[float] = []
-        with self.move(self.ask, TRIAL.name, len(near)):
-            for blur in BLURS:
-                reached = self.track.run(TRIAL, near, blur, to_the_end=True)
-                heights.append(float(((reached - clean) / scale).nan_to_num(0, 0, 0).mean()))
-                if heights[-1] < 0.97 * max(heights):
-                    break
-        return BLURS[heights.index(max(heights))]
+        broken = self.ask.ledger.done[arms.inputs]
+        late = int((broken & (self.table.level.view(-1, arms.each) > 1).any(1)).sum())
+        left = int((~broken).sum())
+        earned = phase.passes * left + EARLY_FALL * len(broken) + LATE_FALL * late
+        budget = max(earned, phase.least * min(1, left / 5))
+        return budget * self.ask.draws - (self.ask.meter.passes - self.began)
+
+    def hope(self, level: int, phase: Phase) -> float:
+        """The most that an arm at this level might still gain."""
+        gains = self.table.gains(level)
+        seen = float(gains.max()) if len(gains) else 0.0
+        later = self.hope(level + 1, phase) if level < TOP else 0.0
+        return max(phase.caution * (seen + PRIOR[level] / math.sqrt(1 + len(gains) / 4)), later)
+
+    def contenders(self, level: int, phase: Phase, most: float) -> Tensor:
+        table, need = self.table, self.table.need()
+        able = self.arms.open() & (table.level == level) & (need < self.hope(level, phase))
+        if level == TOP:
+            able &= table.tries < phase.tries
+            need = (need + 0.01) * (1 + table.tries)
+        return self.ranked(able.nonzero()[:, 0], need)[: max(0, int(most / self.ask.draws))]
+
+    @staticmethod
+    def ranked(chosen: Tensor, need: Tensor) -> Tensor:
+        return chosen[need[chosen].argsort(stable=True)]
+
+    def height(self, sample: Tensor, blur: float) -> float:
+        """The margin that a trial removes, as a share of what the first steps did."""
+        if blur == self.blur:
+            self._trial_scale = self.table.scale()[sample]
+        reached = self.arms.run(Climb(self.arms, TRIAL, blur), sample, to_the_end=True)
+        return float(((reached - self.table.clean[sample]).nan_to_num(0, 0, 0) / self._trial_scale).mean())
+
+    def leaders(self) -> Tensor:
+        """Each open input's closest arm, closest first."""
+        arms, need = self.arms, self.table.need()
+        closest = arms.first + need.view(-1, arms.each).argmin(1)
+        return self.ranked(closest[arms.open()[closest]], need)
+
+    def check_gradients(self) -> None:
+        arms, leaders = self.arms, self.leaders()
+        count = max(3, len(leaders) // 60)
+        sample = torch.cat([leaders[:count], self.sample(leaders[count:], count)])
+        if not len(sample):
+            return
+        if float(self.table.usual_removal()) <= float(self.ask.judge.noise(arms.logits).median()):
+            return self.fall_back("Following the gradients did not move the model's scores.")
+        inputs = arms.input[sample]
+        reached = self.table.margin().view(-1, arms.each).amax(1)[sample // arms.each]
+        clear = self.table.scale()[sample] * (1.0 if self.ask.random else 0.05)
+        if bool((self.grope(inputs, self.ask.block.origin[inputs]) > reached + clear).any()):
+            self.fall_back("A short search without gradients did better than the gradients, so they mislead.")
+
+    def written_off_falls(self) -> bool:
+        """Give a long run to a random few of the inputs that left the race early."""
+        leaders = self.leaders()
+        sample = self.sample(leaders[self.table.level[leaders] < TOP], max(4, len(leaders) // 30))
+        self.table.mark(sample)
+        self.perform(SECOND_LOOK, sample)
+        fell = bool(self.ask.ledger.done[self.arms.input[sample]].any())
+        if fell:
+            text = "An input that had seemed out of reach fell when checked, so the audit widened its search."
+            self.note("widened", f"{text} Thorough effort may find more.")
+        return fell

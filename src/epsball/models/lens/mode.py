@@ -13,7 +13,7 @@ from epsball.models.lens.bridge import graft
 from epsball.models.lens.calls import KINDS, KINKS, STEPS, Function, argument, in_place
 from epsball.models.lens.kinks import smooth, smooth_max_pool
 from epsball.models.lens.survey import Survey
-from epsball.models.lens.weights import Layer, Stem
+from epsball.models.lens.weights import Layer
 
 
 @dataclass(frozen=True)
@@ -112,12 +112,10 @@ class Lens(TorchFunctionMode):
         reduced = None if weight is self.survey.head else self.form.reduced
         if id(weight) not in self.layers:
             norm = self.survey.folds.get(id(weight))
-            self.layers[id(weight)] = (weight, Layer.of(weight, bias, norm, reduced or weight.dtype))
+            self.layers[id(weight)] = (weight, Layer(weight, bias, norm, reduced or weight.dtype))
         layer = self.layers[id(weight)][1]
         options = {name: value for name, value in kwargs.items() if name not in ("weight", "bias")}
         if reduced is not self.form.reduced:
             with torch.autocast(x.device.type, enabled=False):
-                return function(x.to(weight.dtype), layer.weight, layer.bias, *args[3:], **options)
-        if Stem.suits(x, weight, args[3:]):
-            return Stem.apply(x, layer, args[3][0], args[4][0])
-        return function(x, layer.weight, layer.bias, *args[3:], **options)
+                return layer(function, x.to(weight.dtype), args[3:], options)
+        return layer(function, x, args[3:], options)

@@ -58,7 +58,9 @@ class Survey(TorchFunctionMode):
     @property
     def has_kinks(self) -> bool:
         """Whether smoothing the backward pass would change it."""
-        return sum(self.kinds[kind] for kind in (*KINKS, "sign", "max_pool")) > (self.final is not None and self.final[0] == "sigmoid")
+        return sum(self.kinds[kind] for kind in (*KINKS, "sign", "max_pool")) > (
+            self.final is not None and self.final[0] == "sigmoid"
+        )
 
     def close(self, output: Tensor) -> None:
         """Draw conclusions, given what the model returned."""

@@ -1,0 +1,116 @@
+"""Faster routes through two layers on a CPU. Each gives the same values as torch's own."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+LANES = 16  # channels that a convolution computes at once, whether or not they are all wanted
+WORDS = {4: torch.int32, 8: torch.int64, 16: torch.complex128}
+
+
+@dataclass(frozen=True)
+class Transpose:
+    """A convolution's backward pass as a forward one, whose channels are a square of input pixels.
+
+    With few channels or a stride, the usual backward pass leaves most lanes empty, and costs more than
+    all the rest of a small network.
+    """
+
+    kernel: Tensor
+    side: int  # of the square
+    stride: int  # of the original
+    before: int  # places that the kernel reaches back
+    shift: int  # pixels by which the squares start before the input does
+    channels: int
+
+    @staticmethod
+    def suits(x: Tensor, weight: Tensor, options: tuple[Any, ...]) -> bool:
+        if not (x.requires_grad and x.is_cpu and x.ndim == weight.ndim == 4 and len(options) == 4):
+            return False
+        if not all(isinstance(pair, tuple) and len(set(pair)) == 1 for pair in options[:3]):
+            return False
+        (stride, *_), (padding, *_), (dilation, *_), groups = options
+        plain = dilation == groups == 1 and padding < weight.shape[2] == weight.shape[3]
+        return plain and (x.shape[1] <= 4 or (stride == 2 and x.shape[1] <= 48)) and stride <= 4
+
+    @classmethod
+    def of(cls, weight: Tensor, stride: int, padding: int) -> "Transpose":
+        _, channels, size, _ = weight.shape
+        side = stride * max(1, math.isqrt(LANES // channels) // stride)
+
+        def reach(shift: int) -> tuple[int, int]:
+            return (size - 1 - padding + shift) // stride, (side - 1 + padding - shift) // stride
+
+        shift = 0 if channels <= 4 else min(range(stride), key=lambda shift: sum(reach(shift)))
+        before, after = reach(shift)
+        taps = torch.arange(side)[:, None] + padding - shift - stride * torch.arange(-before, after + 1)
+        taps = taps.masked_fill((taps < 0) | (taps >= size), size)  # `size` is a row of zeros
+        kernel = F.pad(weight, (0, 1, 0, 1))[:, :, taps][..., taps]
+        # An image's gradient goes on channels first, and an inner layer's channels last.
+        kernel = kernel.permute(*((1, 2, 4) if channels <= 4 else (2, 4, 1)), 0, 3, 5).flatten(0, 2)
+        return cls(
+            kernel.contiguous(memory_format=torch.channels_last), side, stride, before, shift, channels
+        )
+
+    def __call__(self, gradient: Tensor, height: int, width: int) -> Tensor:
+        side, shift, hop = self.side, self.shift, self.side // self.stride
+        rows, columns = math.ceil((height + shift) / side), math.ceil((width + shift) / side)
+        short = max((rows - 1) * hop - gradient.shape[2], (columns - 1) * hop - gradient.shape[3])
+        # Padding is the same on both sides, so whole squares are added in front and dropped again.
+        extra = math.ceil(max(0, short + self.kernel.shape[2] - 2 * self.before) / hop)
+        squares = F.conv2d(gradient, self.kernel, None, hop, self.before + extra * hop).permute(0, 2, 3, 1)
+        squares = squares.contiguous()[:, extra : extra + rows, extra : extra + columns]
+        if self.channels > 4:
+            pixels = squares.unflatten(3, (side, -1)).transpose(2, 3).contiguous()
+            pixels = pixels.view(len(gradient), rows * side, columns * side, -1).permute(0, 3, 1, 2)
+        else:
+            # Moving a square's row as one wide number makes the copy several times as fast.
+            word = WORDS.get(side * squares.element_size())
+            words = (squares.view(word) if word else squares).unflatten(3, (self.channels, side, -1))
+            pixels = (
+                words.permute(0, 3, 1, 4, 2, 5)
+                .contiguous()
+                .view(len(gradient), self.channels, rows * side, -1)
+            )
+            pixels = pixels.view(squares.dtype)
+        return pixels[:, :, shift : shift + height, shift : shift + width]
+
+
+class Convolution(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None, padding: int, back: Transpose
+    ) -> Tensor:
+        ctx.given = (back, x.shape[2:], x.dtype)
+        return F.conv2d(x.to(weight.dtype), weight, bias, back.stride, padding)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        back, size, dtype = ctx.given
+        return back(gradient, *size).to(dtype), None, None, None, None
+
+
+class Linear(torch.autograd.Function):
+    """Through oneDNN. Torch's default for float32, MKL, runs at half its speed on AMD processors."""
+
+    @staticmethod
+    def suits(x: Tensor, weight: Tensor) -> bool:
+        large = x.numel() * len(weight) > 2e6 and x.numel() >= 16 * weight.shape[1]
+        return large and x.is_cpu and x.dtype == weight.dtype == torch.float32 and ONEDNN_LINEAR is not None
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None, transposed: Tensor) -> Tensor:
+        ctx.transposed = transposed
+        # Detached, since it may be a view, which the next layer could not then change in place.
+        return ONEDNN_LINEAR(x.contiguous(), weight, bias, "none", [], "").detach()
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        return ONEDNN_LINEAR(gradient.contiguous(), ctx.transposed, None, "none", [], ""), None, None, None
+
+
+ONEDNN_LINEAR: Any = getattr(torch.ops.mkldnn, "_linear_pointwise", None)  # absent from builds without oneDNN

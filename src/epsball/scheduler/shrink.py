@@ -1,0 +1,138 @@
+"""The audit's steps toward the smallest perturbation. Arms keep minus their least estimated distance."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from epsball.core.norms import L0, TINY, fill_best, room, total
+from epsball.core.protocols import Attack, Oracle, State
+from epsball.core.runs import Runs
+from epsball.scheduler.arms import Arms
+from epsball.scheduler.moves import Move
+
+
+@dataclass(frozen=True)
+class Descent(Attack[State]):
+    arms: Arms
+    move: Move
+    smoothing: float
+
+    @property
+    def horizon(self) -> int:
+        return self.move.steps
+
+    def start(self, ask: Oracle, runs: Runs) -> Tensor:
+        ball = runs.ball
+        if self.move.start != "random":
+            return ball.centre if self.move.start == "input" else self.arms.best_points(runs)
+        known = -self.arms.best.view(-1, self.arms.each).amax(1)[runs.tag // self.arms.each, None]
+        radius = known.nan_to_num(0, 0, 0)
+        noise = torch.empty_like(ball.centre).normal_(generator=ask.generator) * ask.block.threat.space.span
+        return ball.clip(ball.centre + ball.norm.project(noise, radius, ball.below, ball.above))
+
+    def slope(self, ask: Oracle, runs: Runs, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The gradient, the margin as a column, and the logits."""
+        blur = self.move.blur * self.cooled(runs)
+        gradient, _, _, logits = ask.gradient(
+            runs, x, self.arms.loss(min(1, blur + 0.01)), self.smoothing * blur
+        )
+        return gradient, self.arms.margin(logits, runs.goal).nan_to_num(-1e30)[:, None], logits
+
+    def cooled(self, runs: Runs) -> float:
+        """From 1 down to about two over the number of steps."""
+        return min(1.0, 2 / self.move.steps) ** (float(runs.step[0]) / max(1, self.move.steps - 1))
+
+
+class Point(NamedTuple):
+    x: Tensor
+
+
+@dataclass(frozen=True)
+class Shrink(Descent[Point]):
+    """Go part of the way to the linearised boundary's nearest point, and land just past the boundary."""
+
+    rounded: bool = False  # ask about grid points only
+
+    def init(self, ask: Oracle, runs: Runs) -> Point:
+        return Point(self.start(ask, runs))
+
+    def step(self, ask: Oracle, runs: Runs, state: Point) -> Point:
+        ball, norm = runs.ball, runs.ball.norm
+        x = ask.block.threat.space.snap(state.x) if self.rounded else state.x
+        gradient, margin, logits = self.slope(ask, runs, x)
+        change = x - ball.centre
+        gained = total(gradient * change)
+        if float(runs.progress[0]) >= 0.4 and not self.rounded:
+            stretch = (1 - margin / gained.clamp_min(TINY)).clamp_min(0.5)[:, 0]
+            # Extrapolation flatters, so a point off the boundary pays for being so.
+            size = norm.size(change)
+            estimate = torch.where(size > 0, size * (stretch + 0.3 * (stretch - 1).abs()), math.inf)
+            self.arms.keep(runs, x, -estimate, logits)
+
+        share = self.move.rate * self.cooled(runs)
+        held = state.x - ball.centre if self.rounded else change
+        moved = held.lerp(norm.reach(gradient, gained - margin, ball.below, ball.above), share)
+        if self.move.start == "best" or float(runs.step[0]) >= 2:
+            short = gained.abs() * (0.03 * share + 1e-4) - margin - total(gradient * (moved - held))
+            drawn_in = (short / total(gradient * moved).clamp_min(TINY)).clamp(-0.3, 0)
+            # A linear model is not to be trusted further than the point already lies.
+            further = norm.reach(
+                gradient,
+                short.minimum(gained.abs() + margin.abs() / 4),
+                ball.below - moved,
+                ball.above - moved,
+            )
+            moved = further.addcmul_(moved, 1 + drawn_in)
+        return Point(ball.clip(moved.add_(ball.centre)))
+
+
+class Choice(NamedTuple):
+    x: Tensor
+    values: Tensor  # the change that each value would get if chosen
+    merit: Tensor  # of each value or pixel, smoothed over the steps
+    count: Tensor  # how many are chosen
+    fewest: Tensor  # with which this run has fooled
+
+
+@dataclass(frozen=True)
+class Thin(Descent[Choice]):
+    """Under L0: change the values with the most merit, and one fewer after each success."""
+
+    def init(self, ask: Oracle, runs: Runs) -> Choice:
+        x, norm = self.start(ask, runs), runs.ball.norm
+        assert isinstance(norm, L0)
+        change = x - runs.ball.centre
+        chosen = norm.per_pixel(change.abs()).sign()
+        return Choice(x, change, chosen * 1.5, total(chosen), torch.full_like(runs.radius, math.inf))
+
+    def step(self, ask: Oracle, runs: Runs, state: Choice) -> Choice:
+        ball, norm = runs.ball, runs.ball.norm
+        assert isinstance(norm, L0)
+        gradient, margin, logits = self.slope(ask, runs, state.x)
+        change = state.x - ball.centre
+        size, gained = norm.size(change)[:, None], total(gradient * change)
+        fewest = torch.where(margin > 0, state.fewest.minimum(size), state.fewest)
+        lacking = (-margin * size / gained.clamp_min(TINY)).clamp_min(-0.5)
+        estimate = torch.where(size > 0, size + lacking * torch.where(margin > 0, 1, 1.3), math.inf)
+        self.arms.keep(runs, state.x, -estimate[:, 0], logits)
+
+        linear = norm.size(norm.reach(gradient, gained - margin, ball.below, ball.above))[:, None]
+        growing = torch.maximum(state.count + 1, linear.minimum(4 * state.count + 8))
+        spare = (margin.clamp_min(0) * size / gained.clamp_min(TINY)).minimum(size) / 2
+        count = torch.where(fewest.isfinite(), (fewest - 1 - spare.floor()).clamp_min(1), growing)
+        count = torch.minimum(count, ball.radius)
+
+        if float(runs.step[0]) == 0:
+            values = torch.where(
+                change != 0, change, room(gradient, ball.below, ball.above).copysign_(gradient)
+            )
+        else:
+            values = torch.addcmul(state.values, gradient.sign(), ball.high - ball.low, value=0.5)
+            values.clamp_(ball.below, ball.above)
+        worth = norm.per_pixel(gradient * values)
+        merit = torch.addcdiv(0.9 * state.merit, worth, worth.abs().amax(1, keepdim=True).clamp_min(TINY))
+        chosen = norm.per_value(fill_best(merit, torch.ones_like(merit), count))
+        return Choice(ball.clip(torch.addcmul(ball.centre, values, chosen)), values, merit, count, fewest)
