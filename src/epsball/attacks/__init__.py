@@ -3,7 +3,15 @@
 from typing import Any
 
 from epsball.attacks.apgd import APGD
+from epsball.attacks.apgd_l1 import APGDL1
+from epsball.attacks.carlini_wagner import CarliniWagner
+from epsball.attacks.ddn import DDN
+from epsball.attacks.deepfool import DeepFool
+from epsball.attacks.fab import FAB
+from epsball.attacks.fmn import FMN
+from epsball.attacks.lbfgs import LBFGS
 from epsball.attacks.pgd import GradientStep, PlainGradient
+from epsball.attacks.sigma_zero import SigmaZero
 from epsball.attacks.square import Square
 from epsball.core.protocols import Attack
 
@@ -15,5 +23,13 @@ METHODS: dict[str, Attack[Any]] = {
     "pgd": GradientStep(steps=40, start="random"),
     "momentum": GradientStep(steps=10, momentum=1.0),
     "apgd": APGD(),
+    "apgd-l1": APGDL1(),
+    "lbfgs": LBFGS(),
+    "cw": CarliniWagner(),
+    "deepfool": DeepFool(),
+    "ddn": DDN(),
+    "fmn": FMN(),
+    "fab": FAB(),
+    "sigma-zero": SigmaZero(),
     "square": Square(),
 }
