@@ -16,6 +16,7 @@ from epsball.engine.search import Method
 from epsball.models.load import load_model
 from epsball.report.result import Result
 from epsball.report.store import load
+from epsball.scheduler import autoattack
 from epsball.scheduler.plan import EFFORTS, plan
 
 __all__ = [
@@ -82,14 +83,18 @@ def attack(
     """Run one named method. The other arguments are those of `audit`.
 
     Args:
-        method: Such as "fgsm", "pgd", "apgd", "cw" or "square"; see docs/methods.md.
+        method: Such as "fgsm", "pgd", "apgd", "cw", "square" or "autoattack"; see docs/methods.md.
         norm: By default the method's own, or "linf" where it has several.
         stop: At the "first" success, at the "smallest", or after every step with the "strongest" point,
             fooled or not. One-step methods default to "strongest", and others without `eps` to "smallest".
         **options: Those of `audit`, `restarts`, and the method's own settings, such as `steps`.
     """
-    name = method_name(method)
+    name = method_name(method, (autoattack.NAME,))
     settings = {key: value for key, value in options.items() if key not in SHARED and value is not None}
+    if name == autoattack.NAME:
+        shared = autoattack.standard(_options(eps, norm or "linf", options), stop, settings)
+        job = Job(*_open(model, x, y, shared, options), shared, autoattack.AutoAttack)
+        return _finish(job, job="attack", method=name, settings={}, effort=None)
     restarts = whole_number("restarts", settings.pop("restarts", 1), 1)
     chosen: Any = configured(name, settings)
     shared = _options(eps, norm or chosen.norms[0], options)

@@ -12,6 +12,14 @@ from epsball.engine.driver import drive
 from epsball.engine.oracle import BlockOracle
 
 
+def require_access(method: str, needed: Access, access: Access) -> None:
+    if ACCESS.index(access) < ACCESS.index(needed):
+        raise InputError(
+            f"{method} needs {needed}, and there are only {access}. "
+            f"Choose a method that works from {access}, or run an audit, which chooses for you."
+        )
+
+
 class Search(ABC):
     stop: Stop
     passes: float  # a rough cost per input, for the progress bar and the choice of the model's form
@@ -50,11 +58,7 @@ class Method(Search):
 
     def __init__(self, name: str, attack: Attack[Any], restarts: int, stop: Stop, access: Access) -> None:
         super().__init__()
-        if ACCESS.index(access) < ACCESS.index(attack.access):
-            raise InputError(
-                f"{name} needs {attack.access}, and there are only {access}. "
-                f"Choose a method that works from {access}, or run an audit, which chooses for you."
-            )
+        require_access(name, attack.access, access)
         self.name, self.attack, self.restarts, self.stop = name, attack, restarts, stop
         self.passes = 2 * attack.horizon * restarts
         self.confidence = getattr(attack, "confidence", 0.0)
