@@ -4,6 +4,7 @@ from epsball.attacks import METHODS
 from epsball.core.options import Options
 from epsball.core.protocols import Access
 from epsball.engine.search import Method, Search
+from epsball.scheduler import blackbox
 from epsball.scheduler.race import Race
 from epsball.scheduler.smallest import Smallest
 
@@ -11,6 +12,8 @@ EFFORTS = ("quick", "standard", "thorough")
 
 
 def plan(access: Access, options: Options, effort: str) -> Search:
+    if access != "gradients":
+        return blackbox.plan(access, options, effort)
     blind = Method("square", METHODS["square"], 1, "first", "scores")
     blind.queries = 2000
     if options.eps is not None and options.norm in ("linf", "l2"):
