@@ -16,6 +16,7 @@ import torch
 from endpoint_cases import BROKEN, X, Y, connect, server, square  # noqa: F401
 from stand_in import StandIn, brightness
 
+import epsball
 from epsball.cli import main
 from epsball.core.errors import Incomplete, InputError, Interrupted
 from epsball.models.endpoint import transport
@@ -109,6 +110,18 @@ def test_a_server_that_goes_away_is_charged_only_for_what_it_got(server):
 
     server.fault = last_answer
     assert "cannot be reached" in first_incomplete(server)
+
+
+@pytest.mark.parametrize("access", ["scores", "labels"])
+def test_a_search_for_the_smallest_change_keeps_8_bit_examples_too(server, access):
+    x = (X[:6] * 255).round().astype(np.uint8)
+    server.fault = lambda _, handler: server.rows > 200 and handler.reply(503, {})
+    with pytest.raises(Incomplete) as caught:
+        epsball.audit(connect(server.url()), x, Y[:6], access=access)
+    result = caught.value.result
+    assert result.x.dtype == np.uint8
+    assert result.fooled.all()
+    assert (brightness(result.x / 255).argmax(1) != Y[:6]).all()
 
 
 def test_a_new_version_stops_the_job(server):

@@ -34,6 +34,7 @@ class Ledger:
         self.proposal = torch.empty_like(self.x)
         self.proposal_class = self.prediction.clone()  # where the user's model has named one
         self.rank = torch.full_like(self.distance, math.inf)  # the distance, or minus the loss
+        self.secured = self.rank.clone()  # the distance at which `_secure` last tried
         self.trace: list[Tensor] = []
 
     @property
@@ -73,8 +74,16 @@ class Ledger:
             self.proposal_class[inputs[rows]] = (
                 verdict.prediction[rows] if verdict is not None and seen else -1
             )
+            if not seen and self.meter.model.queries is not None:
+                self._secure(inputs[rows], x[rows], distance[rows])
         elif len(rows):
             self.confirm(inputs[rows], x[rows], OFF_BOUNDARY * self.labels_only)
+
+    def _secure(self, inputs: Tensor, x: Tensor, distance: Tensor) -> None:
+        """A server may go down before `settle`, so confirm a valid point whenever the distance halves."""
+        due = distance < self.secured[inputs] / 2
+        self.secured[inputs[due]] = distance[due]
+        self.confirm(inputs[due], x[due], 0.25)
 
     def propose(self, inputs: Tensor, x: Tensor, rank: Tensor) -> None:
         """Keep each input's point of least rank."""
