@@ -91,9 +91,5 @@ class ScoreAudit(LabelAudit):
             after = gap[inputs].masked_fill(ask.ledger.done[inputs], 0)
             gains = (before - after).nan_to_num(0, 0, 0).clamp_min(0)
             # Its gains come in rare jumps, so the other inputs' gains say as much as an input's own.
-            hopeful = after < SQP * self.hope.patience * (gains + gains.mean())
-            inputs, steps = inputs[hopeful | (spent < SQL * self.hope.least)], 2 * steps
-
-
-SQP = 2
-SQL = 4
+            hopeful = after < 3 * self.hope.patience * (gains + gains.mean())
+            inputs, steps = inputs[hopeful | (spent < 4 * self.hope.least)], 2 * steps

@@ -1,0 +1,73 @@
+"""CGBA (Reza et al., 2023): search for the boundary along an arc in the plane of its normal.
+
+Toward a target the boundary is more curved, and the paper's CGBA-H is used.
+"""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from epsball.attacks.parts.bisection import Path, bisect, draw_in
+from epsball.attacks.parts.canvas import Canvas
+from epsball.attacks.parts.inward import Edge, first_edge
+from epsball.attacks.parts.normal import AT_ONCE, estimate_normal, halvings_for
+from epsball.attacks.parts.rows import dot, where
+from epsball.attacks.parts.starts import Source
+from epsball.core.norms import unit
+from epsball.core.protocols import Attack, Oracle
+from epsball.core.runs import Runs
+
+MOST_RETREATS = 12
+LARGE = 64 * 64  # cells; a larger input is probed at low frequencies only
+
+
+def arc(runs: Runs, x: Tensor, sideways: Tensor) -> Path:
+    """The half circle from `x`, at angle 0, to the input, at a right angle. Every point is nearer than `x`."""
+    ball = runs.ball
+    change = x - ball.centre
+    across = ball.distance(x)[:, None] * sideways
+    return lambda angle: ball.clip(ball.centre + angle.cos() * (angle.cos() * change + angle.sin() * across))
+
+
+@dataclass(frozen=True)
+class CGBA(Attack[Edge]):
+    access = "labels"
+    norms = ("l2",)
+    minimises = True
+
+    steps: int = 60
+    probes: int = 30  # in the first step; they grow with the root of its number
+    reduction: int | None = None  # probe the lowest 1 / reduction of the frequencies; by default 4 if large
+    start: Source = "data"
+
+    @property
+    def footprint(self) -> int:
+        return AT_ONCE
+
+    def init(self, ask: Oracle, runs: Runs) -> Edge:
+        return first_edge(ask, runs, self.start)
+
+    def step(self, ask: Oracle, runs: Runs, state: Edge) -> Edge:
+        halvings, count = halvings_for(runs), int(self.probes * math.sqrt(int(runs.step[0]) + 1))
+        reduction = self.reduction or (4 if Canvas.of(runs).cells > LARGE else 1)
+        normal = estimate_normal(ask, runs, state.x, count, halvings + 3, reduction)
+        outward = unit(state.x - runs.ball.centre)
+        along = dot(normal, outward)
+        path = arc(runs, state.x, unit(normal - along * outward))
+
+        angle = torch.zeros_like(along)
+        if runs.goal.targeted:
+            rows, tried = torch.arange(len(runs), device=angle.device), along.clamp(0, 1).acos()
+            for _ in range(MOST_RETREATS):
+                tried = tried / 2
+                fooled = ask.fooled(runs[rows], path(tried)[rows])
+                angle[rows[fooled]] = tried[rows[fooled]]
+                if not len(rows := rows[~fooled]):
+                    break
+            x = draw_in(ask, runs, where(angle > 0, path(angle), state.x), halvings)
+        else:  # halving from a right angle tries the paper's 45°, 67.5°, … and then bisects
+            angle = bisect(ask, runs, path, angle + math.pi / 2, angle, halvings)
+            x = where(angle > 0, path(angle), state.x)
+        return Edge(x, ask.left(runs) < 2 * halvings)

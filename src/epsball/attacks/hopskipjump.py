@@ -1,0 +1,61 @@
+"""HopSkipJump (Chen et al., 2020): estimate the boundary's normal, step along it, and bisect back."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from epsball.attacks.parts.bisection import Path, draw_in, ray
+from epsball.attacks.parts.inward import Edge, first_edge
+from epsball.attacks.parts.normal import AT_ONCE, estimate_normal, halvings_for
+from epsball.attacks.parts.starts import Source
+from epsball.core.norms import Linf
+from epsball.core.protocols import Attack, Oracle
+from epsball.core.runs import Runs
+
+MOST_PROBES = 10_000
+MOST_RETREATS = 12
+
+
+def way_back(runs: Runs, x: Tensor) -> Path:
+    """A straight line under L2; under L∞, `x` cut to ever smaller boxes."""
+    ball = runs.ball
+    if not isinstance(ball.norm, Linf):
+        return ray(runs, x)
+    change, size = x - ball.centre, ball.distance(x)[:, None]
+    return lambda share: ball.clip(change.clamp(-share * size, share * size).add_(ball.centre))
+
+
+@dataclass(frozen=True)
+class HopSkipJump(Attack[Edge]):
+    access = "labels"
+    norms = ("l2", "linf")
+    minimises = True
+
+    steps: int = 40
+    probes: int = 50  # in the first step; they grow with the root of its number
+    start: Source = "data"
+
+    @property
+    def footprint(self) -> int:
+        return AT_ONCE
+
+    def init(self, ask: Oracle, runs: Runs) -> Edge:
+        return first_edge(ask, runs, self.start)
+
+    def step(self, ask: Oracle, runs: Runs, state: Edge) -> Edge:
+        ball, root, halvings = runs.ball, math.sqrt(int(runs.step[0]) + 1), halvings_for(runs)
+        normal = estimate_normal(
+            ask, runs, state.x, min(int(self.probes * root), MOST_PROBES), keep=halvings + 3
+        )
+        stride = ball.distance(state.x)[:, None] / root * ball.norm.steepest(normal)
+
+        x, rows = state.x.clone(), torch.arange(len(runs), device=normal.device)
+        for retreat in range(MOST_RETREATS):
+            tried = runs[rows].ball.clip(state.x[rows] + stride[rows] / 2**retreat)
+            fooled = ask.fooled(runs[rows], tried)
+            x[rows[fooled]] = tried[fooled]
+            if not len(rows := rows[~fooled]):
+                break
+        return Edge(draw_in(ask, runs, x, halvings, way_back(runs, x)), ask.left(runs) < 2 * halvings)
