@@ -1,6 +1,6 @@
 """The named white-box methods beside the same methods in Foolbox and adversarial-library, at equal steps.
 
-Each row holds epsball to the best of the peers: the smallest distances of any, and the time of the fastest.
+Each row holds epsball to the best of the peers: each input's least distance by any, and the fastest's time.
 """
 
 import importlib
@@ -15,7 +15,7 @@ import numpy as np
 import scipy.optimize
 import torch
 from foolbox import attacks as box
-from harness import ORDERS, Table, distances, timed, unbroken
+from harness import ORDERS, Table, distances, timed
 
 import epsball
 
@@ -98,23 +98,17 @@ def cases(radius):
     yield "apgd-l1", "l1", {"steps": 100, "eps": radius}, [apgd_l1]
 
 
-def score(model, x, y, examples, norm, eps):
+def summary(found, eps):
     """Less is better. A mean follows every input, where a median of a few dozen jumps between two."""
     if eps is not None:
-        return unbroken(model, x, y, examples, norm, eps)
-    found = distances(model, x, y, examples, norm)
-    return int(found.isinf().sum()), float(found[found.isfinite()].mean())
-
-
-def words(figure):
-    if isinstance(figure, int):
-        return f"{figure} not broken"
-    return f"{figure[1]:.4g}" + (f" ({figure[0]} failed)" if figure[0] else "")
+        return f"{int((found > eps * (1 + 1e-4)).sum())} not broken"
+    failed = int(found.isinf().sum())
+    return f"{found[found.isfinite()].mean():.4g}" + (f" ({failed} failed)" if failed else "")
 
 
 def run(zoo, only):
     warnings.filterwarnings("ignore", module="foolbox|adv_lib|eagerpy")
-    columns = "inputs", "mean distance", "best peer's", "seconds", "fastest peer's", "speed-up"
+    columns = "inputs", "mean distance", "peers' best", "seconds", "fastest peer's", "speed-up"
     table = Table("Named white-box methods", "method and model", *columns)
     for name, radius in MODELS.items():
         model = zoo.model(name).requires_grad_(False)  # or Foolbox would pay for the weights' gradients
@@ -129,9 +123,10 @@ def run(zoo, only):
             result, seconds = timed(attack, repeats)
             torch.manual_seed(0)
             theirs = [timed(partial(peer, model, x, y), repeats) for peer in peers]
-            judged = partial(score, model, x, y, norm=norm, eps=settings.get("eps"))
-            best, fastest = min(judged(each) for each, _ in theirs), min(time for _, time in theirs)
-            table.row(
-                row, len(x), words(judged(result.x)), words(best), seconds, fastest, ratio=fastest / seconds
-            )
+            best = torch.stack([distances(model, x, y, each, norm) for each, _ in theirs]).amin(0)
+            figures = [
+                summary(each, settings.get("eps")) for each in (distances(model, x, y, result.x, norm), best)
+            ]
+            fastest = min(time for _, time in theirs)
+            table.row(row, len(x), *figures, seconds, fastest, ratio=fastest / seconds)
     table.close()

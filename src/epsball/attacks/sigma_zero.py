@@ -1,6 +1,6 @@
 """σ-zero (Cinà et al., 2025): Adam on a hinge plus a smooth count of changes, with small changes dropped.
 
-Changes are held as shares of each value's range.
+The settings are shares of each value's range.
 """
 
 from dataclasses import dataclass
@@ -42,25 +42,29 @@ class SigmaZero(Attack[Sparse]):
         return Sparse(x, torch.zeros_like(x), torch.zeros_like(x), threshold, threshold < 0)
 
     def step(self, ask: Oracle, runs: Runs, state: Sparse) -> Sparse:
-        ball, rate = runs.ball, self.rate * cosine(1, 0.1, runs.progress)
+        ball, rate = runs.ball, self.rate * cosine(1, 0.1, runs.progress[:1])
         width = (ball.high - ball.low).clamp_min(TINY)
+        sigma = (self.sigma * width.square()).clamp_min(1e-18)
         slope = ask.gradient(runs, state.x, losses.margin)
-        fooled, pull = slope.margin[:, None] > 0, slope.gradient * width
-        change = (state.x - ball.centre).div_(width)
+        fooled, change = slope.margin[:, None] > 0, state.x - ball.centre
 
-        # The hinge is flat once fooled. The count's gradient is 2σd / (d² + σ)², averaged over the values.
-        gradient, softness = pull * (fooled.float() - 1), change.square().add_(self.sigma).square_()
-        gradient.addcdiv_(change, softness, value=2 * self.sigma / change.shape[1])
+        # The count's gradient is 2σd / (d² + σ)², averaged over the values. The hinge is flat once fooled.
+        gradient = (
+            torch.addcmul(sigma, change, change).pow_(-2).mul_(2 * sigma / change.shape[1]).mul_(change)
+        )
+        gradient.addcmul_(slope.gradient, fooled.float() - 1)
         gradient /= gradient.abs().amax(1, keepdim=True).clamp_min(TINY)
-        moved = adam_descent(change, gradient, state.mean, state.square, rate, int(runs.step[0]))
-        moved = moved.mul_(width).clamp_(ball.below, ball.above)
+        x = ball.clip(
+            adam_descent(state.x, gradient, state.mean, state.square, rate * width, int(runs.step[0]))
+        )
 
         threshold = (state.threshold + CREEP * torch.where(fooled, rate, -rate)).clamp_(0, 1)
-        moved *= moved.abs().ge_(threshold * width)
-        # A point that fools also gives up its least useful change at once, without waiting for the threshold.
-        rows, changed = fooled.nonzero()[:, 0], change.sign().abs_()
-        weakest = pull.mul_(change).add_(1 - changed, alpha=1 / TINY)[rows].argmin(1)
-        moved[rows, weakest] = state.mean[rows, weakest] = 0
+        kept = (x - ball.centre).abs_().ge_(threshold * width)
 
-        alone = fooled & (total(changed) <= 1)  # nothing smaller can fool
-        return Sparse(ball.clip(moved.add_(ball.centre)), state.mean, state.square, threshold, alone)
+        # A point that fools also gives up its least useful change, without waiting for the threshold.
+        rows, finished = fooled.nonzero()[:, 0], torch.zeros_like(fooled)
+        changed = change[rows].sign_().abs_()
+        weakest = (slope.gradient[rows] * change[rows]).add_(1 - changed, alpha=1 / TINY).argmin(1)
+        kept[rows, weakest] = state.mean[rows, weakest] = 0
+        finished[rows] = total(changed) <= 1  # nothing smaller can fool
+        return Sparse(torch.lerp(ball.centre, x, kept), state.mean, state.square, threshold, finished)
