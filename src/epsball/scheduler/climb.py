@@ -7,14 +7,15 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from epsball.attacks.parts.draws import uniform
 from epsball.core.norms import Linf, room, unit
 from epsball.core.protocols import Attack, Oracle
 from epsball.core.runs import Runs
 from epsball.scheduler.arms import Arms
 from epsball.scheduler.moves import Move
 
-MOMENTUM = 0.4
-FADE = 0.2  # the share of the blur that is left at the end
+MOMENTUM = 0.25
+FADE = 0.6  # over the steps, the share of the blur that is left at the end
 
 
 class Height(NamedTuple):
@@ -41,6 +42,10 @@ class Climb(Attack[Height]):
             x = ball.project(ball.norm.steepest(noise).mul_(ball.radius).add_(ball.centre))
         else:
             x = ball.centre if self.move.start == "input" else self.arms.best_points(runs)
+        if self.move.start == "near best":  # a third of the values anew, the rest as they were
+            x = ball.project(
+                x.lerp_(ball.random(ask.generator), (uniform(ask.generator, *x.shape) < 1 / 3).float())
+            )
         return Height(x, torch.zeros_like(runs.radius))
 
     def step(self, ask: Oracle, runs: Runs, state: Height) -> Height:
@@ -51,7 +56,7 @@ class Climb(Attack[Height]):
         if progress >= 1:
             self._keep(runs, x, ask.logits(runs, x))
             return state
-        blur = move.blur * FADE ** (progress**2)
+        blur = move.blur * (FADE / move.steps) ** (progress**2)
         gradient, _, _, logits = ask.gradient(
             runs, x, self.arms.loss(min(1, blur + 0.02)), self.smoothing * blur
         )

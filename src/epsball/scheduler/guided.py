@@ -23,6 +23,7 @@ class Guided(Search):
     """`blind` is the search from scores alone, to fall back on."""
 
     through = True
+    slack: float  # by how much a blur may trail the best before larger ones are not tried
 
     def __init__(self, blind: Search) -> None:
         super().__init__()
@@ -36,6 +37,7 @@ class Guided(Search):
     def run(self, ask: BlockOracle) -> None:
         if len(ask.ledger.pending()):
             self.ask, self.arms, self.fell_back = ask, Arms(ask), False
+            self.blind_passes = 0
             for code, text in describe_model(ask.contact.survey, self.arms):
                 self.note(code, text)
             self.search(self.arms)
@@ -56,7 +58,7 @@ class Guided(Search):
         with self.move(self.ask, "trial of the blur", len(sample)):
             for blur in BLURS:
                 heights.append(height(sample, blur))
-                if heights[-1] < max(heights) - 0.03:
+                if heights[-1] < max(heights) - self.slack:
                     break
         self.smoothing = BLURS[heights.index(max(heights))]
         if text := describe_blur(self.ask.contact.survey, self.smoothing, max(heights) - heights[0]):
@@ -94,9 +96,11 @@ class Guided(Search):
         ledger.done |= resting
         meter.limit = limit or int(meter.spent[ledger.pending()].max()) + (self.blind.queries or 0)
         ask.forms, ask.draws = None, 1
+        before = meter.passes
         try:
             self.blind.run(ask)
             ledger.settle()
         finally:
             meter.limit, ask.forms, ask.draws = limit, forms, draws
             ledger.done &= ~resting
+            self.blind_passes += meter.passes - before

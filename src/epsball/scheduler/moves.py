@@ -9,7 +9,7 @@ from typing import Literal
 class Move:
     name: str
     steps: int
-    start: Literal["input", "best", "random"]
+    start: Literal["input", "best", "near best", "random"]
     rate: float = 2.0  # the first step: in radii or, without a radius, as a share of the way
     blur: float = 1.0  # at first, as a multiple of the smoothing that suits this model
     precise: bool = False  # never in reduced precision

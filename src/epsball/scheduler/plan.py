@@ -1,9 +1,8 @@
 """Which search an audit runs, by what the model gives and what was asked."""
 
-from epsball.attacks import METHODS
 from epsball.core.options import Options
 from epsball.core.protocols import Access
-from epsball.engine.search import Method, Search
+from epsball.engine.search import Search
 from epsball.scheduler import blackbox
 from epsball.scheduler.race import Race
 from epsball.scheduler.smallest import Smallest
@@ -14,8 +13,7 @@ EFFORTS = ("quick", "standard", "thorough")
 def plan(access: Access, options: Options, effort: str) -> Search:
     if access != "gradients":
         return blackbox.plan(access, options, effort)
-    blind = Method("square", METHODS["square"], 1, "first", "scores")
-    blind.queries = 2000
+    blind = blackbox.plan("scores", options, effort)
     if options.eps is not None and options.norm in ("linf", "l2"):
         return Race(EFFORTS.index(effort), blind)
     return Smallest(EFFORTS.index(effort), "smallest" if options.eps is None else "first", blind)

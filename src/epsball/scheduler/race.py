@@ -27,16 +27,17 @@ SECOND_LOOK = Move("check of written-off inputs", 16, "random", blur=1.4)
 
 REPEATS = (
     Move("restart", 20, "random", blur=1.4),
-    Move("fine steps", 20, "best", rate=0.4, blur=0.3, precise=True),
+    Move("partial restart", 20, "near best", rate=0.6, blur=0.3, precise=True),
     Move("restart, more blur", 20, "random", blur=2.8),
-    Move("restart, little blur", 20, "random", blur=0.5),
+    Move("fine steps", 40, "best", rate=0.3, blur=0.2, precise=True),
 )
 LONG_REPEATS = (
-    Move("long restart", 80, "random", blur=1.4, precise=True),
-    Move("long restart, more blur", 80, "random", blur=2.8, precise=True),
-    Move("long restart, little blur", 80, "random", blur=0.4, precise=True),
-    Move("restart, no blur", 40, "random", blur=0, precise=True),
-    Move("long fine steps", 80, "best", rate=0.5, blur=0.2, precise=True),
+    Move("long restart", 60, "random", blur=1.4),
+    Move("long partial restart", 80, "near best", rate=0.4, blur=0.2, precise=True),
+    Move("restart, no blur", 30, "random", blur=0),
+    Move("wide partial restart", 40, "near best", rate=1, blur=0.7, precise=True),
+    Move("fine partial restart", 120, "near best", rate=0.2, blur=0.1, precise=True),
+    REPEATS[1],
 )
 
 
@@ -48,19 +49,21 @@ class Phase:
     least: float  # for a block with five or more unbroken inputs
     caution: float  # an arm races on while it needs less than this multiple of the most that any has gained
     repeats: tuple[Move, ...] = ()
-    tries: int = 0  # repeats an arm may have
+    rounds: int = 4  # a repeat takes at most this part of what is left
+    tries: int = 0  # the most repeats, for an arm that needs next to nothing
 
 
 PHASES = (
     Phase(30, 300, 1.0),
-    Phase(160, 5000, 1.5, REPEATS, 6),
-    Phase(4000, 170_000, 4.0, LONG_REPEATS, 200),
+    Phase(160, 5000, 1.5, REPEATS, 4, 10),
+    Phase(4000, 170_000, 4.0, LONG_REPEATS, 40, 200),
 )
 EARLY_FALL, LATE_FALL = 12, 40  # passes allowed for any input, and more for one that fell after a struggle
 
 
 class Race(Guided):
     stop = "first"
+    slack = 0.03
 
     def __init__(self, effort: int, blind: Search) -> None:
         super().__init__(blind)
@@ -106,7 +109,7 @@ class Race(Guided):
             return False
         table, move = self.table, self.chooser.choose(phase.repeats)
         affordable = self.spare(phase) / move.passes
-        chosen = self.contenders(TOP, phase, min(affordable, max(16, affordable / 4)))
+        chosen = self.contenders(TOP, phase, min(affordable, max(16, affordable / phase.rounds)))
         if not len(chosen):
             return False
         before, passes = table.need()[chosen], self.ask.meter.passes
@@ -124,7 +127,7 @@ class Race(Guided):
         left = int((~broken).sum())
         earned = phase.passes * left + EARLY_FALL * len(broken) + LATE_FALL * late
         budget = max(earned, phase.least * min(1, left / 5))
-        return budget * self.ask.draws - (self.ask.meter.passes - self.began)
+        return budget * self.ask.draws - (self.ask.meter.passes - self.began - self.blind_passes)
 
     def hope(self, level: int, phase: Phase) -> float:
         """The most that an arm at this level might still gain."""
@@ -137,7 +140,7 @@ class Race(Guided):
         table, need = self.table, self.table.need()
         able = self.arms.open() & (table.level == level) & (need < self.hope(level, phase))
         if level == TOP:
-            able &= table.tries < phase.tries
+            able &= table.tries < phase.tries * (1 - need / self.hope(level, phase)) ** 3 + 1
             need = (need + 0.01) * (1 + table.tries)
         return self.ranked(able.nonzero()[:, 0], need)[: max(0, int(most / self.ask.draws))]
 
@@ -159,18 +162,36 @@ class Race(Guided):
         return self.ranked(closest[arms.open()[closest]], need)
 
     def check_gradients(self) -> None:
+        """Set a search without gradients on a few inputs, close and far. If it ever wins, set it on all."""
         arms, leaders = self.arms, self.leaders()
-        count = max(3, len(leaders) // 60)
-        sample = torch.cat([leaders[:count], self.sample(leaders[count:], count)])
-        if not len(sample):
+        if not len(leaders):
             return
-        if float(self.table.usual_removal()) <= float(self.ask.judge.noise(arms.logits).median()):
+        if float(self.table.usual_removal()) <= float(self.ask.noise(arms.logits).median()):
             return self.fall_back("Following the gradients did not move the model's scores.")
-        inputs = arms.input[sample]
-        reached = self.table.margin().view(-1, arms.each).amax(1)[sample // arms.each]
-        clear = self.table.scale()[sample] * (1.0 if self.ask.random else 0.05)
-        if bool((self.grope(inputs, self.ask.block.origin[inputs]) > reached + clear).any()):
+        count, places = max(3, len(leaders) // 60), leaders // arms.each
+        sample = torch.cat([places[:count], self.sample(places[count:], count)])
+        beaten = self.beaten_blind(sample)
+        if 0 < len(beaten) < len(sample) / 3:
+            before = self.ask.meter.passes
+            beaten = torch.cat([beaten, self.beaten_blind(places[~torch.isin(places, sample)])])
+            sample, self.blind_passes = places, self.blind_passes + self.ask.meter.passes - before
+        if len(beaten) >= len(sample) / 5:
             self.fall_back("A short search without gradients did better than the gradients, so they mislead.")
+        elif len(beaten):
+            why = "On a few inputs, a short search without gradients did better than the gradients."
+            self.fall_back(why, arms.inputs[beaten])
+
+    def beaten_blind(self, places: Tensor) -> Tensor:
+        """Those of these inputs, by place among the arms' inputs, on which gradients clearly lose."""
+        arms, inputs = self.arms, self.arms.inputs[places]
+        reached, highest = self.table.margin().view(-1, arms.each)[places].max(1)
+        chosen = arms.first[places] + highest
+        clear = self.table.scale()[chosen] * (1.0 if self.ask.random else 0.3)
+        blind = (self.grope(inputs, self.ask.block.origin[inputs]) - clear).clamp_max(0)
+        doubt = blind > reached  # they may only have had too few steps
+        with self.move(self.ask, SECOND_LOOK.name, int(doubt.sum())):
+            again = arms.run(Climb(arms, SECOND_LOOK, self.blur), chosen[doubt], to_the_end=True)
+        return places[doubt][blind[doubt] > again]
 
     def written_off_falls(self) -> bool:
         """Give a long run to a random few of the inputs that left the race early."""

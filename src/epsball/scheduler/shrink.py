@@ -13,6 +13,8 @@ from epsball.core.runs import Runs
 from epsball.scheduler.arms import Arms
 from epsball.scheduler.moves import Move
 
+MOST_BLUR = 1.5
+
 
 @dataclass(frozen=True)
 class Descent(Attack[State]):
@@ -35,10 +37,16 @@ class Descent(Attack[State]):
 
     def slope(self, ask: Oracle, runs: Runs, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The gradient, the margin as a column, and the logits."""
-        blur = self.move.blur * self.cooled(runs)
-        gradient, _, _, logits = ask.gradient(
-            runs, x, self.arms.loss(min(1, blur + 0.01)), self.smoothing * blur
+        cooled = self.cooled(runs)
+        blur = self.move.blur * cooled
+        # However much a restart begins with, it ends with as little as any other run.
+        smoothing = (
+            min(self.smoothing * self.move.blur, MOST_BLUR) ** (1 - float(runs.progress[0]))
+            if self.smoothing
+            else 0
         )
+        smoothing *= (self.smoothing * min(1, self.move.blur)) ** float(runs.progress[0]) * cooled
+        gradient, _, _, logits = ask.gradient(runs, x, self.arms.loss(min(1, blur + 0.01)), smoothing)
         return gradient, self.arms.margin(logits, runs.goal).nan_to_num(-1e30)[:, None], logits
 
     def cooled(self, runs: Runs) -> float:
@@ -76,12 +84,13 @@ class Shrink(Descent[Point]):
         held = state.x - ball.centre if self.rounded else change
         moved = held.lerp(norm.reach(gradient, gained - margin, ball.below, ball.above), share)
         if self.move.start == "best" or float(runs.step[0]) >= 2:
-            short = gained.abs() * (0.03 * share + 1e-4) - margin - total(gradient * (moved - held))
+            past = gained.abs() * (0.03 * share + 1e-4) + 2 * ask.noise(logits)[:, None]
+            short = past - margin - total(gradient * (moved - held))
             drawn_in = (short / total(gradient * moved).clamp_min(TINY)).clamp(-0.3, 0)
             # A linear model is not to be trusted further than the point already lies.
             further = norm.reach(
                 gradient,
-                short.minimum(gained.abs() + margin.abs() / 4),
+                short.minimum(gained.abs() + margin.abs() / 4 + past),
                 ball.below - moved,
                 ball.above - moved,
             )

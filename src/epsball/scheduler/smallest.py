@@ -17,6 +17,7 @@ from epsball.scheduler.shrink import Shrink, Thin
 FIRST = Move("first steps", 5, "input", rate=0.7)
 LONG = Move("long run", 16, "best", rate=0.4)
 BLURRED = Move("restart, more blur", 20, "input", rate=0.6, blur=3)
+WIDELY_BLURRED = Move("restart, much blur", 20, "input", rate=0.6, blur=12)
 RANDOM = Move("restart", 20, "random", rate=0.6)
 REHEATED = Move("long steps again", 36, "best", rate=0.3, blur=0.7, precise=True)
 FINE = Move("fine steps", 14, "best", rate=0.04, blur=0.1, precise=True)
@@ -25,10 +26,10 @@ ON_GRID = Move("steps on the grid", 24, "best", rate=0.1, blur=0.1, precise=True
 
 # How many of each input's closest arms get which move. Each effort first runs the phases below it.
 Heats = tuple[tuple[int, Move], ...]
-WIDE: Heats = ((12, BLURRED), (12, RANDOM), (4, REHEATED), (2, FINE))
+WIDE: Heats = ((12, BLURRED), (4, WIDELY_BLURRED), (12, RANDOM), (4, REHEATED), (2, FINE))
 PHASES: tuple[Heats, ...] = (
     ((4, LONG), (1, FINE)),
-    ((3, BLURRED), (2, RANDOM), (1, REHEATED), (1, FINE)),
+    ((2, BLURRED), (2, WIDELY_BLURRED), (1, RANDOM), (1, REHEATED), (1, FINE)),
     WIDE
     + ((4, replace(RANDOM, steps=40)), (2, replace(RANDOM, steps=40, blur=2.5)), (1, REHEATED)) * 3
     + ((1, FINE),),
@@ -37,6 +38,8 @@ OUT_OF_REACH = 2.0  # radii; an input estimated to need more leaves a fixed-radi
 
 
 class Smallest(Guided):
+    slack = 0.15  # sparse changes are large, and can need much blur where a little gains nothing
+
     def __init__(self, effort: int, stop: Stop, blind: Search) -> None:
         super().__init__(blind)
         self.phases, self.stop = PHASES[: effort + 1], stop

@@ -25,7 +25,7 @@ class Form:
     copies: bool = False  # the model changes its input in place, so it gets a copy
 
     def __str__(self) -> str:
-        parts = ["batch norm folded, channels last" if self.fast else "the model as it is"]
+        parts = ["frozen weights, channels last" if self.fast else "the model as it is"]
         return ", ".join(parts + ([str(self.reduced).removeprefix("torch.")] if self.reduced else []))
 
 
