@@ -25,6 +25,7 @@ from epsball.models.wording import cause, some
 
 KINDS = "file.py:name, package.module:name, timm:NAME, hf:NAME or a URL"
 CHECKPOINTS = (".pt", ".pth", ".safetensors", ".ckpt", ".bin", ".tar")
+ESTIMATORS = (".skops", ".json", ".ubj", ".txt", ".lgb", ".xgb", ".model")
 
 
 def load_model(
@@ -39,6 +40,10 @@ def load_model(
     scale: Any = None,
     classes: Any = None,
     device: Any = None,
+    threshold: float | None = None,
+    trust: bool = False,
+    full_size: bool = False,
+    vary: str | None = None,
     **server: Any,
 ) -> Model:
     """Ready a model for auditing, with its preprocessing and class names.
@@ -52,6 +57,10 @@ def load_model(
         resize, crop: For image files. One number resizes the shorter side; two are height and width.
         classes: Names in the model's order: a list, comma-separated text, a file, or `"imagenet"`.
         device: Where to run it; by default, where it is.
+        threshold: For an estimator with two classes, the probability from which it gives the second.
+        trust: Allow files that are unpickled, and a hub repository's own code. Both can run anything.
+        full_size: Perturb image files as they are stored, through the resize and crop.
+        vary: Examples must hold under these changes, as in `"shift=2,turn=5,light=0.1"`.
         **server: For a URL, how to talk to it.
     """
     settings = parse_settings(mean=mean, std=std, resize=resize, crop=crop, scale=scale)
@@ -61,6 +70,7 @@ def load_model(
     if weights is None and weights_key is not None:
         raise InputError("--weights-key picks from a checkpoint. Name the checkpoint with --weights.")
     if isinstance(model, str) and model.lower().startswith(("http://", "https://")):
+        _refuse_threshold(threshold)
         if weights is not None:
             raise InputError("A server has its own weights. Leave out --weights.")
         from epsball.models.endpoint import connect
@@ -76,6 +86,11 @@ def load_model(
     else:
         card = Card(getattr(model, "__name__", type(model).__name__))
         model = _built(model, card.name, checkpoint, factory=inspect.isclass(model))
+    if isinstance(model, Path) or _is_estimator(model):
+        from epsball.models.estimators import adapt
+
+        return adapt(model, _amended(card, settings, names), threshold=threshold)
+    _refuse_threshold(threshold)
     if isinstance(model, Model):
         return _reused(model, settings, names, device)
     card = _amended(card, settings, names)
@@ -88,6 +103,23 @@ def load_model(
     return TorchModel(model, card, device=device)
 
 
+def _is_keras(model: Any) -> bool:
+    return any(kind.__module__.partition(".")[0] in ("keras", "tf_keras") for kind in type(model).__mro__)
+
+
+def _is_estimator(model: Any) -> bool:
+    predicts = callable(getattr(model, "predict", None))
+    return predicts and not (isinstance(model, nn.Module | Model) or _is_keras(model))
+
+
+def _refuse_threshold(threshold: float | None) -> None:
+    if threshold is not None:
+        raise InputError(
+            "--threshold is for scikit-learn, XGBoost and LightGBM models as they are loaded. Leave it out, "
+            "or name a function that applies it and returns labels."
+        )
+
+
 def _named(text: str, weights: Weights | None, settings: dict[str, Any]) -> tuple[Any, Card]:
     kind, _, name = text.partition(":")
     if kind == "timm" and name:
@@ -96,6 +128,10 @@ def _named(text: str, weights: Weights | None, settings: dict[str, Any]) -> tupl
         return load_huggingface(name, weights, settings)
     if os.path.isdir(text):
         return load_huggingface(text, weights, settings)
+    if Path(text).suffix.lower() in ESTIMATORS and ".py:" not in text and (not name or os.path.exists(text)):
+        if weights is not None:
+            raise InputError(f"{text} has its own weights. Leave out --weights.")
+        return Path(text).expanduser(), Card(text)
     if text.endswith(".py"):
         raise InputError(f"Say which model in {text} to use, as in {text}:name.")
     if Path(text).suffix.lower() in CHECKPOINTS and not name:
@@ -125,7 +161,7 @@ def _built(model: Any, name: str, weights: Weights | None, factory: bool) -> Any
                 f"{name} is a class, so its weights would be random. Add --weights FILE, or name a function "
                 "that returns the trained model."
             )
-    if not callable(model):
+    if not (callable(model) or _is_estimator(model)):
         raise InputError(
             f"{name} {'returned' if factory else 'is'} a {type(model).__name__}, which cannot be "
             f"called. Give a torch module, a function from a batch to scores or labels, {KINDS}."
