@@ -9,7 +9,7 @@ from pyautoattack import AutoAttack
 import epsball
 
 CASES = (  # model, norm, radius, inputs
-    ("mnist_robust", "linf", 0.3, 32),
+    ("mnist_robust", "linf", 0.3, 100),
     ("cifar_robust2", "linf", 2 / 255, 32),
     ("cifar_robust2", "l2", 0.3, 32),
 )

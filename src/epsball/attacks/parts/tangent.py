@@ -47,7 +47,7 @@ def nearest_plane(ask: Oracle, runs: Runs, x: Tensor, rivals: Tensor, count: int
         return Plane(slope.gradient, -slope.loss[:, None].nan_to_num(0, 0, 0), slope.margin[:, None], rivals)
     asked = rivals[:, :count]
     slope = ask.gradient(replace(runs, goal=replace(runs.goal, aim=asked)), x, leads)
-    distance = -slope.loss / runs.ball.norm.dual(slope.gradient).clamp_min(TINY)
+    distance = slope.loss.abs() / runs.ball.norm.dual(slope.gradient).clamp_min(TINY)
     order = distance.argsort(dim=1, stable=True)
     return Plane(
         slope.gradient[torch.arange(len(x), device=x.device), order[:, 0]],
