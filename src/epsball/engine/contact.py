@@ -58,7 +58,7 @@ def first_reply(meter: Meter, x: Tensor, gradients: bool) -> tuple[Tensor, Tenso
             for tracked in (True, False) if gradients else (False,):
                 if errors and meter.limit is not None and int(meter.spent.max()) + 3 > meter.limit:
                     raise errors[0]
-                point, survey = x.detach().requires_grad_(tracked), Survey()
+                point, survey = x.clone().requires_grad_(tracked), Survey()
                 watched = gradients or isinstance(meter.model, TorchModel)
 
                 def call(rows: Tensor, survey: Survey = survey, watched: bool = watched) -> Tensor:
