@@ -20,7 +20,9 @@ def main():
     if unknown := set(options.suites) - set(SUITES):
         parser.error(f"there is no suite {unknown.pop()}; choose from {', '.join(SUITES)}")
     if not (options.zoo / "models.py").is_file():
-        parser.error(f"{options.zoo} has no models.py; give the zoo's folder with --zoo, or make bench ZOO=...")
+        parser.error(
+            f"{options.zoo} has no models.py; give the zoo's folder with --zoo, or make bench ZOO=..."
+        )
     print(f"torch {torch.__version__}, {torch.get_num_threads()} threads, {platform.machine()}")
     zoo = Zoo(options.zoo)
     for suite in options.suites or SUITES:

@@ -51,7 +51,9 @@ class VisionTransformer(nn.Module):
         self.patches = nn.Conv2d(1, width, 7, 7)
         self.position = nn.Parameter(torch.randn(16, width) * 0.2)
         settings = {"dropout": 0.0, "activation": "gelu", "batch_first": True, "norm_first": True}
-        self.layers = nn.Sequential(*(nn.TransformerEncoderLayer(width, 3, 2 * width, **settings) for _ in range(2)))
+        self.layers = nn.Sequential(
+            *(nn.TransformerEncoderLayer(width, 3, 2 * width, **settings) for _ in range(2))
+        )
         self.head = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 10))
 
     def forward(self, x):
@@ -79,7 +81,15 @@ def trained(name, zoo):
     if not path.exists():
         digits = np.load(zoo / "data/mnist_train.npz")
         x, y = torch.from_numpy(digits["x"]).float() / 255, torch.from_numpy(digits["y"]).long()
-        fit(model, x, y, epochs=epochs, generator=torch.default_generator, objective=adversarial_loss, rate=5e-3)
+        fit(
+            model,
+            x,
+            y,
+            epochs=epochs,
+            generator=torch.default_generator,
+            objective=adversarial_loss,
+            rate=5e-3,
+        )
         CACHE.mkdir(exist_ok=True)
         save_file(model.state_dict(), path)
     model.load_state_dict(load_file(path))

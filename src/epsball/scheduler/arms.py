@@ -16,7 +16,7 @@ from epsball.engine.driver import drive
 from epsball.engine.oracle import BlockOracle
 
 RIVALS = 9  # classes by clean score, as many as AutoAttack tries
-LATE_RIVALS = 3  # with more classes than that: those that rose most under the first steps
+LATE_RIVALS = 2  # with more classes than that: those that rose most under the first steps
 
 
 class Arms:

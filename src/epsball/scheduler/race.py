@@ -68,7 +68,7 @@ class Race(Guided):
     def __init__(self, effort: int, blind: Search) -> None:
         super().__init__(blind)
         self.phases = PHASES[: effort + 1]
-        self.passes = self.phases[-1].passes / 4
+        self.passes = max(50, self.phases[-1].passes / 4)  # enough for the same form of the model
 
     def search(self, arms: Arms) -> None:
         self.began, self.chooser = self.ask.meter.passes, Chooser()

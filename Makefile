@@ -1,0 +1,40 @@
+# Each target does its own set-up, in virtual environments that git ignores.
+PYTHON ?= python3
+ZOO ?= ../shared/zoo
+BIN := .venv/bin
+
+.PHONY: demo test bench
+
+demo: .venv/.core
+	$(BIN)/epsball demo
+
+test: .venv/.dev .venv-mlserver/.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/pytest -q
+
+bench: .venv/.bench
+	$(BIN)/python benchmarks/run.py --zoo $(ZOO) $(SUITES)
+
+.venv/.core: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -e .
+	touch $@
+
+.venv/.dev: .venv/.core
+	$(BIN)/pip install -q -e ".[dev]"
+	touch $@
+
+# These two peers pin old releases of packages that they hardly use.
+.venv/.bench: .venv/.dev
+	$(BIN)/pip install -q -e ".[bench]"
+	$(BIN)/pip install -q --no-deps torchattacks adv-lib
+	touch $@
+
+# MLServer's pins clash with ours, so the server under test lives apart.
+.venv-mlserver/.installed: tests/mlserver-requirements.txt
+	$(PYTHON) -m venv .venv-mlserver
+	.venv-mlserver/bin/pip install -q -r $<
+	touch $@
