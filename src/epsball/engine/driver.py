@@ -46,6 +46,8 @@ def drive(
         state = attack.init(ask, part)
         ended = done[part.input]
         while True:
+            if (finished := getattr(state, "finished", None)) is not None:
+                ended |= finished.view(-1)
             if bool(ended.any()):
                 wanted = attack.ends_unseen or retire is not None
                 if wanted and len(over := (ended & ~done[part.input]).nonzero()[:, 0]):
@@ -63,8 +65,6 @@ def drive(
             ended = (part.step >= part.horizon)[:, 0] | done[part.input]
             if ask.meter.limit is not None:
                 ended |= ask.left(part) < (2 if attack.access == "gradients" else 1)
-            if (finished := getattr(state, "finished", None)) is not None:
-                ended |= finished.view(-1)
 
 
 def look_at_last(ask: BlockOracle, runs: Runs, x: Tensor) -> None:
