@@ -24,7 +24,7 @@ LARGE = 64 * 64  # cells; a larger input is probed at low frequencies only
 
 
 def arc(runs: Runs, x: Tensor, sideways: Tensor) -> Path:
-    """The half circle from `x`, at angle 0, to the input, at a right angle. Every point is nearer than `x`."""
+    """The half circle from `x`, at angle 0, to the input, at a right angle."""
     ball = runs.ball
     change = x - ball.centre
     across = ball.distance(x)[:, None] * sideways

@@ -1,4 +1,4 @@
-"""ZOO (Chen et al., 2017): lower ‖change‖² + c · (margin left), a few values at a time, by finite differences.
+"""ZOO (Chen et al., 2017): lower ‖change‖² + c · (margin left) by finite differences, a few at a time.
 
 A large input is changed through a small one that is stretched over it, and refined as the steps go on.
 """
@@ -30,7 +30,7 @@ class Coarse(NamedTuple):
     change: Tensor  # [rows, channels, height, width] in the reduced space, as are Adam's three
     mean: Tensor
     square: Tensor
-    count: Tensor  # each value has its own number of Adam steps
+    age: Tensor  # each value has its own number of Adam steps
     scale: Tensor  # the range of each value
     width: Tensor
     trial: Tensor
@@ -55,7 +55,7 @@ class ZOO(Attack[Coarse]):
     rounds: int = 5
     constant: float | None = None  # the first; by default twice what a linear model would need
     coordinates: int = 128  # a step
-    rate: float = 0.05  # as a share of the range, as is `width`
+    rate: float = 0.1  # as a share of the range, as is `width`
     width: float = 1e-3  # of the differences; it grows where they see nothing
     side: int = 32  # the reduced space has at most this many cells squared
     refine_after: int = 2000  # steps until `side` doubles; it doubles again after five times as many
@@ -72,8 +72,9 @@ class ZOO(Attack[Coarse]):
         ones, canvas = torch.ones_like(runs.radius), Canvas.of(runs)
         trial = Trial.first(ones * (self.constant or 0)).pack()
         scale = extent(runs.block).reshape(1, *canvas).expand(len(runs), *canvas)
+        blank = torch.zeros_like(scale)
         return self._reduced(
-            runs, Coarse(*[0 * scale] * 4, scale, self.width * ones, trial, ones < 0), self.side
+            runs, Coarse(blank, blank, blank, blank, scale, self.width * ones, trial, ones < 0), self.side
         )
 
     def step(self, ask: Oracle, runs: Runs, state: Coarse) -> Coarse:
@@ -98,16 +99,17 @@ class ZOO(Attack[Coarse]):
         trial = Trial.unpack(state.trial)
         steepness = dot(slopes, slopes) * cells / drawn.shape[1] / stretch
         linear = torch.where(steepness > 0, 4 * left / steepness.clamp_min(TINY), 0)
-        trial = trial._replace(constant=torch.where(trial.constant > TINY, trial.constant, linear))
+        guessing = (trial.rounds == 0) & (self.constant is None) | (trial.constant <= TINY)
+        trial = trial._replace(constant=trial.constant.maximum(linear * guessing))
 
-        old, mean, square, count = (each.flatten(1).gather(1, drawn) for each in state[:4])
+        old, mean, square, age = (each.flatten(1).gather(1, drawn) for each in state[:4])
         gradient = 2 * stretch * old - trial.constant * slopes
         mean, square = mean.lerp(gradient, 1 - MEAN_DECAY), square.lerp(gradient.square(), 1 - SQUARE_DECAY)
-        count += 1
-        move = mean / (1 - MEAN_DECAY**count) / (square / (1 - SQUARE_DECAY**count) + 1e-20).sqrt()
+        age += 1
+        move = mean / (1 - MEAN_DECAY**age) / (square / (1 - SQUARE_DECAY**age) + 1e-20).sqrt()
         # A value whose slope is tiny would swing by a whole step about an optimum much nearer than that.
         most = (gradient.abs() / (2 * stretch)).minimum(self.rate * scale * move.abs())
-        for whole, part in zip(state, (old - move.sign() * most, mean, square, count), strict=False):
+        for whole, part in zip(state, (old - move.sign() * most, mean, square, age), strict=False):
             whole.view(len(runs), -1).scatter_(1, drawn, part)
         if stretch == 1:
             state.change.view_as(x).clamp_(ball.below, ball.above)
@@ -124,9 +126,9 @@ class ZOO(Attack[Coarse]):
             resized(each, height, min(canvas.width, side**2 // height))
             for each in (state.change, state.scale)
         )
-        mean, square, count = (torch.zeros(change.shape, device=change.device) for _ in range(3))
+        mean, square, age = (torch.zeros(change.shape, device=change.device) for _ in range(3))
         return state._replace(
-            change=change.contiguous(), mean=mean, square=square, count=count, scale=scale.contiguous()
+            change=change.contiguous(), mean=mean, square=square, age=age, scale=scale.contiguous()
         )
 
     def _draw(self, ask: Oracle, state: Coarse, canvas: Canvas) -> Tensor:

@@ -13,7 +13,7 @@ from epsball.core.protocols import Oracle
 from epsball.core.runs import Runs
 
 AT_ONCE = 50  # probes a run
-PROBE_LENGTH = 0.1  # as a share of the distance to the input
+PROBE_LENGTH = 0.3  # as a share of the distance to the input
 
 
 def halvings_for(runs: Runs) -> int:

@@ -1,4 +1,4 @@
-"""From scores: estimate every likely class's gradient from a few probes, and step as a white-box attack would.
+"""From scores: estimate each likely class's gradient from a few probes, and step as a white-box attack does.
 
 The estimate is kept from step to step, and changed only as far as the new probes contradict it.
 """
@@ -88,7 +88,7 @@ class Descent(Attack[Estimate]):
         )
         if shrinking:  # go to where the margin would be 0 on the line from the input
             outward = dot(gradient, change).clamp_min(TINY)
-            factor = (1 - foreseen / outward).clamp(0.7, 2)
+            factor = (1 - foreseen / outward).clamp(0.5, 2)
             least = 1 if isinstance(ball.norm, L0) else TINY
             radius = (radius * factor).clamp_min(least).minimum(ball.norm.size(self.sensitivity.extent))
             change, foreseen = change * factor, foreseen + outward * (factor - 1)
@@ -139,7 +139,7 @@ class Descent(Attack[Estimate]):
         return self._corrected(state.slopes, moves, rises, doubt=0.1), evidence, flat
 
     def _corrected(self, slopes: Tensor, moves: Tensor, rises: Tensor, doubt: float) -> Tensor:
-        """The likeliest slopes under which `moves` give `rises`. `doubt` is the noise in those, over the signal."""
+        """The likeliest slopes under which `moves` give `rises`. `doubt` is their noise over their signal."""
         ways = self.sensitivity.expected(moves, EXPECT_POWER)
         gram = (moves @ ways.mT).double()
         diagonal = gram.diagonal(dim1=1, dim2=2)

@@ -14,6 +14,9 @@ class Hope(NamedTuple):
     least: float  # steps that every run gets
     patience: float  # how many times its recent gain a run may still be short of its goal
 
+    def slower(self, times: float) -> "Hope":
+        return Hope(times * self.least, self.patience)
+
     def lost(self, runs: Runs, gap: Tensor, earlier: Tensor) -> Tensor:
         """`gap` is the least shortfall so far, and `earlier` comes from `recall`. All are [rows, 1]."""
         doublings = (runs.horizon / (runs.step + 1)).log2().clamp(1, 4)

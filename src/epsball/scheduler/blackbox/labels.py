@@ -17,7 +17,7 @@ from epsball.scheduler.blackbox.sensitivity import Sensitivity
 from epsball.scheduler.blackbox.thinning import Thinning
 from epsball.scheduler.blackbox.walk import PROBES, Place, Walk
 
-GRID_CHECKS = 8  # queries kept for moving the last example onto the grid
+LAST_CHECKS = 8
 STARTED_TOGETHER = 1024  # bounds the table of distances between inputs
 
 
@@ -59,7 +59,10 @@ class LabelAudit(Search):
         self.walk(ask, inputs)
 
     def spare(self, ask: BlockOracle) -> int:
-        return GRID_CHECKS if ask.block.threat.space.grid and self.stop == "smallest" else 0
+        """Queries kept to make the smallest example hold on the grid, or on a random model."""
+        if self.stop == "first" or not (ask.random or ask.block.threat.space.grid):
+            return 0
+        return min(LAST_CHECKS * ask.judge.draws, (ask.meter.limit or 0) // 5)
 
     def open(self, ask: BlockOracle, inputs: Tensor, needed: int = 1) -> Tensor:
         """Those of `inputs` that are not done, and can still pay for `needed` queries."""
@@ -72,7 +75,7 @@ class LabelAudit(Search):
         block, norm, limit = ask.block, ask.block.threat.norm, ask.meter.limit or 0
         starts, inputs = self._start(ask, inputs)
         spare = self.spare(ask) + (limit // 3 if isinstance(norm, L0) else 0)
-        hope = self.hope._replace(least=2 * self.hope.least)  # it sets out from far away
+        hope = self.hope.slower(2)  # it sets out from far away
         walk = Walk(
             limit // PROBES + 1, starts, ask.ledger.settle, self.sensitivity, self.replies, hope, spare
         )
@@ -84,7 +87,7 @@ class LabelAudit(Search):
         with self.move(ask, "walk along the boundary", len(inputs)):
             drive(ask, walk, block.runs(inputs, walk.steps), keep)
         if isinstance(norm, L0) and len(inputs := self.open(ask, inputs)):
-            thinning = Thinning(spare, norm, normals, self.sensitivity.extent)
+            thinning = Thinning(limit, norm, normals, self.sensitivity.extent)
             with self.move(ask, "change fewer values", len(inputs)):
                 drive(ask, thinning, block.runs(inputs, limit))
 
@@ -102,7 +105,7 @@ class LabelAudit(Search):
             goal = "gives the target class" if ask.block.goal.targeted else "gives another class"
             self.note(
                 "no-start",
-                f"For {self.startless} of the inputs the search had nowhere to start: it found no point at all, "
+                f"For {self.startless} of the inputs the search had nowhere to start: it found no point, "
                 f"in the data or in noise, for which the model {goal}. They count as not broken, which says "
                 f"nothing of their robustness. Add inputs for which the model {goal}, or allow more queries.",
                 warning=True,

@@ -27,14 +27,11 @@ class Replies:
         values = (clean.exp() if probabilities else clean).masked_fill(hidden, 0)
         shown = (~hidden).sum(1)
         step = rounding_step(values[~hidden & (values != 1)], probabilities)
-        # A cut leaves out probability or, if it is scaled up again, classes that cannot have underflowed.
-        short = probabilities and bool((values.sum(1) < 0.9999).any())
-        even = bool((shown == shown[:1]).all()) and (not probabilities or bool((shown > 1).any()))
-        top = (
-            int(shown.max())
-            if bool(hidden.any()) and bool(hidden.any(1).all()) and (short or even) and not step
-            else 0
-        )
+        # Underflow hides classes too, but not equally many in each row, and only beyond tiny ones.
+        least = values.masked_fill(hidden, 1).amin(1)
+        abrupt = bool(((least > 1e-20) & (least < 1)).any()) or not probabilities
+        top = int(shown.max()) if abrupt and not step and bool(hidden.any(1).all()) and len(shown) else 0
+        top *= float((shown == top).float().mean()) > 0.8
         saturated = bool(len(shown)) and not top and float((shown == 1).float().mean()) > 0.1
         return cls(probabilities, step, top, saturated)
 
@@ -47,7 +44,7 @@ class Replies:
         if self.step:
             found["rounded-scores"] = (
                 f"The model's scores are rounded to steps of {self.step:g}, which hides small changes. "
-                "The search used larger probes, and worked inward from the boundary where they showed nothing."
+                "The search used larger probes, and also worked inward from the boundary."
             )
         if self.top:
             found["top-scores"] = (
@@ -65,7 +62,7 @@ class Replies:
         return logits <= (math.log(FLOOR) + 0.01 if self.probabilities else -1e29)
 
     def filled(self, logits: Tensor) -> Tensor:
-        """Hidden scores as the most that they could be, so that a class does not jump as it comes into view."""
+        """Hidden scores as the most that they could be, so that none jumps as it comes into view."""
         hidden = self.hidden(logits)
         if self.plain and (self.probabilities or not bool(hidden.any())):
             return logits

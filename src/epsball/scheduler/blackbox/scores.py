@@ -12,10 +12,11 @@ from epsball.scheduler.blackbox.descent import COST, MOST_STRETCH, Descent, Esti
 from epsball.scheduler.blackbox.labels import LabelAudit
 from epsball.scheduler.blackbox.replies import Replies
 
-LANDING = 6  # queries to find the boundary behind the best example
-WORTH_A_WALK = 60  # queries
+LANDING = 9  # queries to find the boundary behind the best example
+WORTH_A_WALK, WORTH_A_DESCENT = 60, 80  # queries
 FIRST_SQUARES = 50  # steps; each later round has twice as many
 SQUARE_SHARE = 0.1
+SQUARE_PATIENCE, SQUARE_LEAST = 3, 4  # times the descent's
 
 
 class ScoreAudit(LabelAudit):
@@ -24,19 +25,22 @@ class ScoreAudit(LabelAudit):
             self.replies = Replies.of(ask.block.logits, ask.meter.reader.kind == "probabilities")
             for code, text in self.replies.remarks().items():
                 self.note(code, text)
-        best, gap, flat = self._descend(ask, inputs, self.replies)
-        if self.stop == "smallest":
-            self._land(ask, inputs)
-            walkers = inputs
-        else:
+        walkers = inputs
+        if self.stop == "first":
+            best, gap, flat = self._descend(ask, inputs, self.replies)
             if isinstance(ask.block.threat.norm, Linf | L2):
                 self._squares(ask, inputs[~flat[inputs]], best, gap)
-            walkers = inputs[flat[inputs]] if self.replies.plain else inputs
-        if len(walkers := self.open(ask, walkers, WORTH_A_WALK)):
+                walkers = inputs[flat[inputs]] if self.replies.plain else inputs
+        elif (ask.meter.limit or 0) >= WORTH_A_DESCENT:
+            self._descend(ask, inputs, self.replies)
+            self._land(ask, inputs)
+        # Even a few queries are enough for a first example, which a search for the smallest must have.
+        bare = ask.ledger.best[walkers].isinf() & (self.stop == "smallest")
+        if len(walkers := torch.cat([walkers[bare], self.open(ask, walkers[~bare], WORTH_A_WALK)])):
             self.walk(ask, walkers)
 
     def _descend(self, ask: BlockOracle, inputs: Tensor, replies: Replies) -> tuple[Tensor, Tensor, Tensor]:
-        """For each input of the block: its best point, the margin left there, and whether the scores were flat."""
+        """For each input of the block: its best point, the margin left, and whether scores were flat."""
         block = ask.block
         best, gap, flat = (
             block.origin.clone(),
@@ -55,10 +59,13 @@ class ScoreAudit(LabelAudit):
         budget = int(ask.left(block.runs(inputs)).max()) - (2 * self.spare(ask) + LANDING) * (
             self.stop == "smallest"
         )
-        share = 1.0 if replies.plain or budget < 4 * WORTH_A_WALK else 0.4
+        if not replies.plain:  # the walk is likely to be needed
+            budget = min(budget, max(budget // 4, 4 * WORTH_A_WALK))
         # In few dimensions the gradient is soon known, and the rest is better spent on another way in.
-        steps = max(1, min(int(share * budget) // COST, 40 + block.threat.space.values // 4))
-        descent = Descent(steps, ask.ledger.settle, self.sensitivity, replies, self.hope)
+        steps = max(1, min(budget // COST, 40 + block.threat.space.values // 4))
+        # Under a sparse norm the few best values have to be told from all the rest, which takes longer.
+        hope = self.hope if isinstance(block.threat.norm, Linf | L2) else self.hope.slower(3)
+        descent = Descent(steps, ask.ledger.settle, self.sensitivity, replies, hope)
         with self.move(ask, "follow estimated gradients", len(inputs)):
             drive(ask, descent, block.runs(inputs, steps), keep)
         if replies.plain and bool(flat.any()):
@@ -75,7 +82,7 @@ class ScoreAudit(LabelAudit):
             runs = ask.block.runs(inputs)
             ones = torch.ones_like(runs.radius)
             with self.move(ask, "follow estimated gradients", 0):
-                bisect(ask, runs, ray(runs, ask.ledger.best_x[inputs]), 0.9 * ones, ones, LANDING)
+                bisect(ask, runs, ray(runs, ask.ledger.best_x[inputs]), 0.2 * ones, ones, LANDING)
 
     def _squares(self, ask: BlockOracle, inputs: Tensor, best: Tensor, gap: Tensor) -> None:
         """Random search leaves the dead ends of a gradient. Go on with each input for as long as it pays."""
@@ -91,5 +98,5 @@ class ScoreAudit(LabelAudit):
             after = gap[inputs].masked_fill(ask.ledger.done[inputs], 0)
             gains = (before - after).nan_to_num(0, 0, 0).clamp_min(0)
             # Its gains come in rare jumps, so the other inputs' gains say as much as an input's own.
-            hopeful = after < 3 * self.hope.patience * (gains + gains.mean())
-            inputs, steps = inputs[hopeful | (spent < 4 * self.hope.least)], 2 * steps
+            hopeful = after < SQUARE_PATIENCE * self.hope.patience * (gains + gains.mean())
+            inputs, steps = inputs[hopeful | (spent < SQUARE_LEAST * self.hope.least)], 2 * steps

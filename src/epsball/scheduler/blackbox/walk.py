@@ -22,10 +22,10 @@ from epsball.scheduler.blackbox.replies import Replies
 from epsball.scheduler.blackbox.sensitivity import Sensitivity
 
 PROBES = 16
-FIRST_LENGTH, LAST_LENGTH = 1.0, 0.2  # of the probes, as a share of the change's
+FIRST_LENGTH, LAST_LENGTH = 2.0, 0.4  # of the probes, as a share of the change's
 DRAW_POWER, EXPECT_POWER = 0.8, 0.4
 MEMORY = 0.95
-TURN = 0.7  # the first step's weight against the normal so far
+TURN = 1.0  # the first step's weight against the normal so far
 LANDING = 10  # queries to find the boundary at the end
 # How far the normal is scaled beyond the ball before it is projected, at first and at last. The further,
 # the more the change looks like the norm's optimum: all at the limit under L∞, and sparse under L1.
@@ -83,7 +83,7 @@ class Walk(Attack[Place]):
     def step(self, ask: Oracle, runs: Runs, state: Place) -> Place:
         ball, norm = runs.ball, self._norm(runs)
         tilt, vote, evidence = self._probe(ask, runs, state)
-        turn = TURN * (runs.step + 1) ** -0.25 * ((1 - runs.progress) / 0.6).clamp_max(1)
+        turn = TURN * (runs.step + 1) ** -0.25 * ((1 - runs.progress) / 0.6).clamp(0.35, 1)
         normal = unit(state.normal + turn * (1 - 0.9 * vote.square()).sqrt() * tilt)
 
         # The gain grows while the votes keep leaning one way, and shrinks while they swing.
@@ -137,7 +137,7 @@ class Walk(Attack[Place]):
         return unit(self.sensitivity.expected((replies @ sideways)[:, 0], EXPECT_POWER)), vote, evidence
 
     def _land(self, ask: Oracle, runs: Runs, change: Tensor, last: Tensor) -> None:
-        """The walk only hovers near the boundary. Now and then, and at the end, ask about the point itself."""
+        """The walk only hovers near the boundary, so ask about the point itself now and then."""
         ball, taken = runs.ball, int(runs.step[0]) + 1
         x = ball.centre + change
         if runs.block.threat.eps is not None and not isinstance(ball.norm, L0):
