@@ -21,7 +21,9 @@ def run(name, model, x, y, **options):
     attack = METHODS[name]
     if attack.access != "gradients":
         options["queries"] = QUERIES
-    elif attack.steps > 200:
+    if name == "simba":  # its usual step is larger than these models' whole distance
+        options["rate"] = 0.01
+    elif attack.access == "gradients" and attack.steps > 200:
         options["steps"] = 200
     return epsball.attack(model, x, y, method=name, low_accuracy="ignore", **options)
 
@@ -31,8 +33,8 @@ def slack(name, norm, shape):
     attack = METHODS[name]
     if attack.access != "gradients":
         return 2.5 if shape == TABLE else 6
-    if name == "rfgsm":  # half its radius goes on noise
-        return 8
+    if name == "rfgsm" or (name, norm) == ("gradient", "linf"):  # half goes on noise; not the sign
+        return 4
     return 2 if norm in ("l1", "l0") else 1.15
 
 

@@ -23,6 +23,7 @@ class Guided(Search):
     """`blind` is the search from scores alone, to fall back on."""
 
     through = True
+    tie = 0.0  # the least blur that comes within this of the best one wins
     slack: float  # by how much a blur may trail the best before larger ones are not tried
 
     def __init__(self, blind: Search) -> None:
@@ -60,7 +61,9 @@ class Guided(Search):
                 heights.append(height(sample, blur))
                 if heights[-1] < max(heights) - self.slack:
                     break
-        self.smoothing = BLURS[heights.index(max(heights))]
+        self.smoothing = next(
+            blur for blur, each in zip(BLURS, heights, strict=False) if each >= max(heights) - self.tie
+        )
         if text := describe_blur(self.ask.contact.survey, self.smoothing, max(heights) - heights[0]):
             self.note("dead-units", text)
 

@@ -28,8 +28,12 @@ class Descent(Attack[State]):
 
     def start(self, ask: Oracle, runs: Runs) -> Tensor:
         ball = runs.ball
-        if self.move.start != "random":
-            return ball.centre if self.move.start == "input" else self.arms.best_points(runs)
+        if self.move.start == "input":
+            return ball.centre
+        if self.move.start == "best":
+            points = self.arms.best_points(runs)
+            self.arms.best[runs.tag] *= 1.2  # a short run's estimate must not hide a long run's result
+            return points
         known = -self.arms.best.view(-1, self.arms.each).amax(1)[runs.tag // self.arms.each, None]
         radius = known.nan_to_num(0, 0, 0)
         noise = torch.empty_like(ball.centre).normal_(generator=ask.generator) * ask.block.threat.space.span
@@ -37,16 +41,12 @@ class Descent(Attack[State]):
 
     def slope(self, ask: Oracle, runs: Runs, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The gradient, the margin as a column, and the logits."""
-        cooled = self.cooled(runs)
-        blur = self.move.blur * cooled
-        # However much a restart begins with, it ends with as little as any other run.
-        smoothing = (
-            min(self.smoothing * self.move.blur, MOST_BLUR) ** (1 - float(runs.progress[0]))
-            if self.smoothing
-            else 0
-        )
-        smoothing *= (self.smoothing * min(1, self.move.blur)) ** float(runs.progress[0]) * cooled
-        gradient, _, _, logits = ask.gradient(runs, x, self.arms.loss(min(1, blur + 0.01)), smoothing)
+        progress, cooled = float(runs.step[0]) / max(1, self.move.steps - 1), self.cooled(runs)
+        # However much blur a restart begins with, it ends with as little as any other run.
+        first, last = min(self.smoothing * self.move.blur, MOST_BLUR), self.smoothing * min(1, self.move.blur)
+        smoothing = first ** (1 - progress**2) * last ** (progress**2) * cooled ** (1 + progress)
+        loss = self.arms.loss(min(1, self.move.blur * cooled + 0.01))
+        gradient, _, _, logits = ask.gradient(runs, x, loss, smoothing)
         return gradient, self.arms.margin(logits, runs.goal).nan_to_num(-1e30)[:, None], logits
 
     def cooled(self, runs: Runs) -> float:
@@ -56,6 +56,7 @@ class Descent(Attack[State]):
 
 class Point(NamedTuple):
     x: Tensor
+    lead: Tensor  # how far past the boundary to aim, as a share of the step; it grows while steps fall short
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ class Shrink(Descent[Point]):
     rounded: bool = False  # ask about grid points only
 
     def init(self, ask: Oracle, runs: Runs) -> Point:
-        return Point(self.start(ask, runs))
+        return Point(self.start(ask, runs), torch.full_like(runs.radius, 0.03))
 
     def step(self, ask: Oracle, runs: Runs, state: Point) -> Point:
         ball, norm = runs.ball, runs.ball.norm
@@ -73,18 +74,19 @@ class Shrink(Descent[Point]):
         gradient, margin, logits = self.slope(ask, runs, x)
         change = x - ball.centre
         gained = total(gradient * change)
-        if float(runs.progress[0]) >= 0.4 and not self.rounded:
-            stretch = (1 - margin / gained.clamp_min(TINY)).clamp_min(0.5)[:, 0]
-            # Extrapolation flatters, so a point off the boundary pays for being so.
-            size = norm.size(change)
-            estimate = torch.where(size > 0, size * (stretch + 0.3 * (stretch - 1).abs()), math.inf)
-            self.arms.keep(runs, x, -estimate, logits)
+        if not self.rounded:
+            size, stretch = norm.size(change), (1 - margin / gained.clamp_min(TINY)).clamp_min(0.5)[:, 0]
+            # Extrapolation flatters, the more so under blur, so a point off the boundary pays for being so.
+            estimate = size * (stretch + 0.7 * (stretch - 1).abs())
+            trusted = (margin[:, 0] > 0) | (float(runs.progress[0]) >= 0.6)
+            self.arms.keep(runs, x, -torch.where(trusted & (size > 0), estimate, math.inf), logits)
 
         share = self.move.rate * self.cooled(runs)
+        lead = (state.lead * torch.where(margin > 0, 0.7, 1.6)).clamp(0.005, 1)
         held = state.x - ball.centre if self.rounded else change
         moved = held.lerp(norm.reach(gradient, gained - margin, ball.below, ball.above), share)
         if self.move.start == "best" or float(runs.step[0]) >= 2:
-            past = gained.abs() * (0.03 * share + 1e-4) + 2 * ask.noise(logits)[:, None]
+            past = gained.abs() * (lead * share + 1e-4) + 2 * ask.noise(logits)[:, None]
             short = past - margin - total(gradient * (moved - held))
             drawn_in = (short / total(gradient * moved).clamp_min(TINY)).clamp(-0.3, 0)
             # A linear model is not to be trusted further than the point already lies.
@@ -95,7 +97,7 @@ class Shrink(Descent[Point]):
                 ball.above - moved,
             )
             moved = further.addcmul_(moved, 1 + drawn_in)
-        return Point(ball.clip(moved.add_(ball.centre)))
+        return Point(ball.clip(moved.add_(ball.centre)), lead)
 
 
 class Choice(NamedTuple):

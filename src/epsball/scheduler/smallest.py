@@ -16,11 +16,11 @@ from epsball.scheduler.shrink import Shrink, Thin
 
 FIRST = Move("first steps", 5, "input", rate=0.7)
 LONG = Move("long run", 16, "best", rate=0.4)
-BLURRED = Move("restart, more blur", 20, "input", rate=0.6, blur=3)
-WIDELY_BLURRED = Move("restart, much blur", 20, "input", rate=0.6, blur=12)
+BLURRED = Move("restart, more blur", 20, "input", rate=0.6, blur=6)
+WIDELY_BLURRED = Move("restart, much blur", 20, "input", rate=0.6, blur=50)
 RANDOM = Move("restart", 20, "random", rate=0.6)
-REHEATED = Move("long steps again", 36, "best", rate=0.3, blur=0.7, precise=True)
-FINE = Move("fine steps", 14, "best", rate=0.04, blur=0.1, precise=True)
+REHEATED = Move("long steps again", 36, "best", rate=0.3, blur=0.5, precise=True)
+FINE = Move("fine steps", 14, "best", rate=0.04, blur=0, precise=True)
 SECOND_LOOK = replace(BLURRED, name="check of written-off classes", blur=1.5)
 ON_GRID = Move("steps on the grid", 24, "best", rate=0.1, blur=0.1, precise=True)
 
@@ -38,6 +38,7 @@ OUT_OF_REACH = 2.0  # radii; an input estimated to need more leaves a fixed-radi
 
 
 class Smallest(Guided):
+    tie = 0.015
     slack = 0.15  # sparse changes are large, and can need much blur where a little gains nothing
 
     def __init__(self, effort: int, stop: Stop, blind: Search) -> None:
