@@ -146,7 +146,7 @@ def compare(table, zoo, name, match):
 
 def from_noise(*arguments, **options):
     with mock.patch(
-        "epsball.api.plan", lambda access, shared, effort: LabelAudit(False, effort, starts="noise")
+        "epsball.api.searches.plan", lambda access, shared, effort: LabelAudit(False, effort, starts="noise")
     ):
         return epsball.audit(*arguments, **options)
 

@@ -116,7 +116,7 @@ def test_eight_bit_examples_reach_a_target_on_the_grid(access, norm, eps):
     [
         (lambda p: p, set()),
         (lambda p: p.round(decimals=2), {"rounded-scores"}),
-        (lambda p: p.log().round(decimals=1), {"rounded-scores"}),
+        (lambda p: p.log().round(decimals=2), {"rounded-scores"}),
         (top(1), {"top-scores"}),
         (top(2), {"top-scores"}),
         (lambda p: p.log().masked_fill(top(2)(p) == 0, -torch.inf), {"top-scores"}),

@@ -212,7 +212,7 @@ def test_whatever_else_stops_a_run_is_status_3(run, monkeypatch, error):
     def audit(*_, **__):
         raise error
 
-    monkeypatch.setattr("epsball.api.audit", audit)
+    monkeypatch.setattr("epsball.api.searches.audit", audit)
     assert run("audit nets.py:net grey.npz").status == 3
     assert not Path("epsball-out").exists()
 
@@ -234,8 +234,10 @@ def test_a_servers_notice_comes_first_and_its_secrets_never(run, monkeypatch, ca
         error.result = built()
         raise error
 
-    monkeypatch.setattr("epsball.api.load_model", lambda spec, **options: seen.update(options) or Server())
-    monkeypatch.setattr("epsball.api.audit", audit)
+    monkeypatch.setattr(
+        "epsball.models.load.load_model", lambda spec, **options: seen.update(options) or Server()
+    )
+    monkeypatch.setattr("epsball.api.searches.audit", audit)
     done = run(
         "audit http://me:hunter2@127.0.0.1:9/v2/models/m?key=hunter2 grey.npz --rate 5 --token-env KEY"
     )

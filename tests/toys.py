@@ -43,7 +43,8 @@ def conv_case(inputs=12, classes=5, seed=0, activation=nn.ReLU):
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         model = nn.Sequential(
-            nn.Conv2d(3, 8, 3, padding=1, bias=False), nn.BatchNorm2d(8, momentum=1), activation(), nn.MaxPool2d(2),
+            nn.Conv2d(3, 8, 3, padding=1, bias=False), nn.BatchNorm2d(8, momentum=1), activation(),
+            nn.MaxPool2d(2),
             nn.Conv2d(8, 8, 3, padding=1), activation(), nn.Flatten(), nn.Linear(160, classes),
             nn.BatchNorm1d(classes, momentum=1),
         )  # fmt: skip

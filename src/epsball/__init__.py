@@ -4,29 +4,36 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from epsball.api import attack, audit, load, load_model, verify
-    from epsball.core.errors import Incomplete, InputError, Interrupted
-    from epsball.report.result import Result
+    from epsball.api.searches import attack as attack
+    from epsball.api.searches import audit as audit
+    from epsball.api.searches import verify as verify
+    from epsball.core.errors import Incomplete as Incomplete
+    from epsball.core.errors import InputError as InputError
+    from epsball.core.errors import Interrupted as Interrupted
+    from epsball.models.load import load_model as load_model
+    from epsball.report.result import Result as Result
+    from epsball.report.store import load as load
 
-__all__ = [
-    "Incomplete",
-    "InputError",
-    "Interrupted",
-    "Result",
-    "attack",
-    "audit",
-    "load",
-    "load_model",
-    "verify",
-]
+# Importing torch takes seconds, which `epsball --help` must not pay, so each name is fetched on first use.
+_HOMES = {
+    "Incomplete": "core.errors",
+    "InputError": "core.errors",
+    "Interrupted": "core.errors",
+    "Result": "report.result",
+    "attack": "api.searches",
+    "audit": "api.searches",
+    "load": "report.store",
+    "load_model": "models.load",
+    "verify": "api.searches",
+}
+__all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
-    # Importing torch takes seconds, which `epsball --help` must not pay.
     if name == "__version__":
         return import_module("importlib.metadata").version("epsball")
-    if name in __all__:
-        return getattr(import_module("epsball.api"), name)
+    if name in _HOMES:
+        return getattr(import_module(f"epsball.{_HOMES[name]}"), name)
     raise AttributeError(f"module 'epsball' has no attribute {name!r}")
 
 

@@ -1,5 +1,5 @@
 """The command line. Nothing here imports torch until a command runs, so that `--help` is instant."""
 
-from epsball.cli.commands import main
+from epsball.cli.app import main
 
 __all__ = ["main"]

@@ -1,47 +1,17 @@
-"""The commands. Each imports its work only when it runs."""
+"""`demo`, `audit`, `attack` and `verify`. Each imports its work only when it runs."""
 
-import sys
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-import epsball
 from epsball.cli import options
 from epsball.cli.groups import grouped
-from epsball.cli.options import AsJson, DataPath, Loading, Method, ModelName, Output, Search, Threat
+from epsball.cli.loading import Loading, ModelName
+from epsball.cli.options import AsJson, DataPath, Method, Output, Search, Threat
 from epsball.cli.status import Status, exit_after
 
-app = typer.Typer(
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-    epilog="Exit status: 0 done, 1 a gate or a check failed, 2 bad input, 3 incomplete or crashed.",
-)
-
-
-def main(words: Sequence[str] | None = None) -> None:
-    """Runs the command line `words`, by default the process's own, and exits."""
-    words = list(sys.argv[1:] if words is None else words)
-    app(words, prog_name="epsball", obj=list(words))
-
-
-def show_version(asked: bool) -> None:
-    if asked:
-        print(f"epsball {epsball.__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def about(
-    version: Annotated[
-        bool,
-        typer.Option("--version", callback=show_version, is_eager=True, help="Show the version and exit."),
-    ] = False,
-) -> None:
-    """How easily is your classifier fooled? Start with: epsball demo"""
+app = typer.Typer()
 
 
 @app.command()

@@ -10,6 +10,7 @@ from typing import Any
 
 import epsball
 from epsball.cli import options, parsers
+from epsball.cli.loading import Loading
 from epsball.cli.progress import Watcher, watching
 from epsball.cli.status import Status, reason
 from epsball.cli.terminal import say
@@ -72,7 +73,7 @@ def search(
     words: list[str],
     spec: str,
     data: str,
-    groups: tuple[options.Threat, options.Search, options.Loading, options.Output],
+    groups: tuple[options.Threat, options.Search, Loading, options.Output],
     own: dict[str, Any],
 ) -> Status:
     threat, selection, loading, output = groups

@@ -12,16 +12,8 @@ from epsball.cli import parsers
 threat = partial(Option, rich_help_panel="Threat model")
 search = partial(Option, rich_help_panel="Search")
 method = partial(Option, rich_help_panel="Method")
-model = partial(Option, rich_help_panel="Model")
-server = partial(Option, rich_help_panel="Model server (only one that you own or may test)")
 output = partial(Option, rich_help_panel="Output and gates")
 
-ModelName = Annotated[
-    str,
-    Argument(
-        metavar="MODEL", help="file.py:name, package.module:name, timm:NAME, hf:NAME or a model server's URL."
-    ),
-]
 DataPath = Annotated[
     str, Argument(metavar="DATA", help="An .npz with x and y, a folder per class, loose images or IDX files.")
 ]
@@ -107,52 +99,6 @@ class Method:
     restarts: Annotated[int | None, method(metavar="N", help="The number of runs for each input.")] = None
     settings: Annotated[
         list[str] | None, method("--set", metavar="NAME=VALUE", help="Any other setting. May be repeated.")
-    ] = None
-
-
-@dataclass
-class Loading:
-    weights: Annotated[
-        str | None, model(metavar="FILE", help="Safetensors, a state dict or a training checkpoint.")
-    ] = None
-    weights_key: Annotated[
-        str | None, model(metavar="KEY", help="The part of the checkpoint to use, such as model_ema.")
-    ] = None
-    mean: Annotated[
-        Any,
-        model(parser=parsers.numbers, metavar="R,G,B", help="Subtracted from the input, inside the model."),
-    ] = None
-    std: Annotated[
-        Any, model(parser=parsers.numbers, metavar="R,G,B", help="Divides the input, inside the model.")
-    ] = None
-    resize: Annotated[
-        Any,
-        model(parser=parsers.extent, metavar="N|HxW", help="Resize image files: the shorter side, or both."),
-    ] = None
-    crop: Annotated[
-        Any, model(parser=parsers.extent, metavar="N|HxW", help="Crop image files to the centre.")
-    ] = None
-    scale: Annotated[
-        float | None, model(parser=parsers.positive, metavar="N", help="255 for a model that wants 0 to 255.")
-    ] = None
-    classes: Annotated[
-        str | None, model(metavar="FILE|A,B,C", help="Class names, in the order of the model's outputs.")
-    ] = None
-    device: Annotated[str | None, model(metavar="NAME", help="Such as cpu or cuda:0.")] = None
-    rate: Annotated[
-        float | None, server(parser=parsers.positive, metavar="N", help="The most requests a second.")
-    ] = None
-    total_queries: Annotated[int | None, server(metavar="N", help="The most queries in the whole run.")] = (
-        None
-    )
-    token_env: Annotated[
-        str | None, server(metavar="NAME", help="The environment variable that holds the token.")
-    ] = None
-    output: Annotated[str | None, server(metavar="NAME", help="Which of the server's outputs to read.")] = (
-        None
-    )
-    timeout: Annotated[
-        float | None, server(parser=parsers.positive, metavar="SECONDS", help="How long to wait for a reply.")
     ] = None
 
 

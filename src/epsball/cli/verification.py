@@ -8,20 +8,19 @@ from pathlib import Path
 import epsball
 from epsball.cli import options
 from epsball.cli.job import announce, is_address
+from epsball.cli.loading import Loading
 from epsball.cli.status import Status
 from epsball.cli.terminal import say
-from epsball.report.consistency import disagreements
 from epsball.report.phrases import counted
 
 
-def verify(folder: Path, spec: str, data: str, loading: options.Loading, as_json: bool) -> Status:
-    result, settings = epsball.load(folder), options.given(loading)
+def verify(folder: Path, spec: str, data: str, loading: Loading, as_json: bool) -> Status:
+    settings = options.given(loading)
     with redirect_stdout(sys.stderr):
         if is_address(spec):
             server = epsball.load_model(spec, **settings)
-            announce(server, result.inputs, server.queries)
-        check = epsball.verify(result, spec, data, **settings)
-    check.problems += disagreements(folder, result)
+            announce(server, epsball.load(folder).inputs, server.queries)
+        check = epsball.verify(folder, spec, data, **settings)
     if as_json:
         names = ("ok", "examples", "confirmed", "problems", "notes")
         print(json.dumps({name: getattr(check, name) for name in names}, indent=2))

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from epsball.core.result import Finding
@@ -14,6 +15,14 @@ class Batch:
     x: Tensor  # in the user's own type and layout; image files are uint8, channels first
     y: Tensor | None  # int64 class numbers
     rows: np.ndarray  # each row's number in the whole data, before any selection
+
+
+def joined(parts: list[Batch]) -> Batch:
+    if len(parts) == 1:
+        return parts[0]
+    labels = [part.y for part in parts if part.y is not None]
+    rows = np.concatenate([part.rows for part in parts])
+    return Batch(torch.cat([part.x for part in parts]), torch.cat(labels) if labels else None, rows)
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import torch
 
 from epsball.core.errors import InputError
-from epsball.core.source import Batch
+from epsball.core.source import Batch, joined
 from epsball.data.selection import Selection
 from epsball.models.wording import some
 
@@ -19,7 +18,7 @@ def keep_rows(batches: Iterator[Batch], chosen: np.ndarray) -> Iterator[Batch]:
     if np.array_equal(ordered, chosen):
         yield from parts
     else:
-        yield _take(_joined(list(parts)), np.searchsorted(ordered, chosen))
+        yield _take(joined(list(parts)), np.searchsorted(ordered, chosen))
 
 
 def select(batches: Iterator[Batch], selection: Selection) -> Iterator[Batch]:
@@ -42,12 +41,6 @@ def select(batches: Iterator[Batch], selection: Selection) -> Iterator[Batch]:
 
 def _take(batch: Batch, index: Any) -> Batch:
     return Batch(batch.x[index], None if batch.y is None else batch.y[index], batch.rows[index])
-
-
-def _joined(parts: list[Batch]) -> Batch:
-    labels = [part.y for part in parts if part.y is not None]
-    x, rows = torch.cat([part.x for part in parts]), np.concatenate([part.rows for part in parts])
-    return Batch(x, torch.cat(labels) if labels else None, rows)
 
 
 def _in_data_order(batches: Iterator[Batch], left: np.ndarray) -> Iterator[Batch]:
@@ -80,7 +73,7 @@ def _sampled(batches: Iterator[Batch], limit: int, generator: np.random.Generato
     def thin() -> None:
         nonlocal held, keys
         lowest = np.sort(np.argsort(keys)[:limit])
-        held, keys = [_take(_joined(held), lowest)], keys[lowest]
+        held, keys = [_take(joined(held), lowest)], keys[lowest]
 
     for batch in batches:
         held.append(batch)

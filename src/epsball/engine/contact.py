@@ -11,8 +11,8 @@ from epsball.core.errors import InputError, ModelError
 from epsball.core.outputs import Reader, kind_of
 from epsball.core.protocols import ACCESS, Access
 from epsball.core.space import Layout, Space
-from epsball.engine import chance
 from epsball.engine.meter import Meter, out_of_memory
+from epsball.models import generators
 from epsball.models.lens import Survey
 from epsball.models.torch import TorchModel
 
@@ -80,14 +80,14 @@ def first_reply(meter: Meter, x: Tensor, gradients: bool) -> tuple[Tensor, Tenso
 def meet(meter: Meter, x: Tensor, wanted: Access | None, look_twice: bool) -> Contact:
     model = meter.model
     gradients = model.access == "gradients" and wanted in (None, "gradients")
-    before = chance.position(model.device)
+    before = generators.position(model.device)
     try:
         point, raw, survey, changes_input = first_reply(meter, x[: min(ROWS, meter.batch)], gradients)
     except (RuntimeError, MemoryError) as error:
         if not out_of_memory(error):
             raise
         point, raw, survey, changes_input = first_reply(meter, x[:1], gradients)
-    drew = chance.position(model.device) != before
+    drew = generators.position(model.device) != before
     survey.close(raw.detach())
 
     # Scores that were rounded after a softmax look like any function's, so the survey must not rule them out.

@@ -7,9 +7,9 @@ import torch
 
 from epsball.core.errors import InputError
 from epsball.core.options import Options
-from epsball.engine import chance
 from epsball.engine.contact import Contact, agree
 from epsball.engine.meter import Meter
+from epsball.models import generators
 from epsball.models.lens import Form, Lens
 
 CACHED_ACTIVATIONS = 6e6  # values; a CPU batch beyond this no longer fits the cache
@@ -37,7 +37,7 @@ def remarks(contact: Contact, meter: Meter) -> Iterator[tuple[str, str]]:
     if contact.cut:
         yield (
             "outside-autograd",
-            "A step of the model runs outside autograd, so it has no gradient of its own. The search ran that "
+            "A step of the model runs outside autograd, and so has no gradient. The search ran that "
             "step as it is, and passed gradients straight across it.",
         )
 
@@ -80,13 +80,13 @@ def choose(
     inputs = torch.arange(len(x), device=device)
     reference = contact.logits.detach()[:4]
     if contact.random or survey.final:
-        with chance.seeded(0, device):
+        with generators.PrivateGenerators(0, device):
             reference = meter.logits(inputs, x, forms.full)
 
     def checked(form: Form, tolerance: float) -> Lens | None:
         lens = Lens(meter.model, survey, form)
         try:
-            with chance.seeded(0, device):
+            with generators.PrivateGenerators(0, device):
                 _, _, logits = meter.slope(inputs, x, lambda logits, _: logits[:, 0], lens, 0.1 * through)
         except (InputError, RuntimeError):
             return None

@@ -13,7 +13,7 @@ from epsball.core import norms
 from epsball.core.errors import InputError
 from epsball.core.model import Card
 from epsball.core.options import Options
-from epsball.core.source import Batch, Source
+from epsball.core.source import Batch, Source, joined
 from epsball.core.space import Layout, Space
 from epsball.core.threat import Threat
 
@@ -47,14 +47,6 @@ def blocks(source: Source) -> Iterator[Batch]:
         yield joined(held)
     elif first is None:
         raise InputError("The data has no rows.")
-
-
-def joined(parts: list[Batch]) -> Batch:
-    if len(parts) == 1:
-        return parts[0]
-    labels = [part.y for part in parts if part.y is not None]
-    rows = np.concatenate([part.rows for part in parts])
-    return Batch(torch.cat([part.x for part in parts]), torch.cat(labels) if labels else None, rows)
 
 
 def space_for(rows: Tensor, bounds: Any, grid: bool | None, device: torch.device) -> Space:
@@ -97,7 +89,8 @@ def bound_rows(bounds: Any, rows: Tensor, layout: Layout) -> list[Tensor]:
         ends = [end if end.numel() == 1 else layout.to_space(end.expand(1, *rows.shape[1:])) for end in ends]
     except (TypeError, ValueError, RuntimeError) as error:
         raise InputError(
-            f"bounds must be (low, high): numbers, or arrays that broadcast to a row's shape {tuple(rows.shape[1:])}."
+            f"bounds must be (low, high): numbers, or arrays that broadcast to a row's shape "
+            f"{tuple(rows.shape[1:])}."
         ) from error
     ends = [end.reshape(1, -1) for end in ends]
     if not (bool((ends[0] <= ends[1]).all()) and bool((ends[0] < ends[1]).any())):
@@ -153,8 +146,9 @@ def encoded(space: Space, batch: Batch) -> Tensor:
         clamped = x.clamp(space.low, space.high)
         if float((x - clamped).abs().max()) > 1e-6 * space.span:
             raise InputError(
-                f"The inputs run from {least:.4g} to {most:.4g}, outside the bounds {float(space.low.min()):g} "
-                f"to {float(space.high.max()):g}. If they are normalised images, give the raw ones and move the "
+                f"The inputs run from {least:.4g} to {most:.4g}, outside the bounds "
+                f"{float(space.low.min()):g} to {float(space.high.max()):g}. "
+                "If they are normalised images, give the raw ones and move the "
                 "normalisation to --mean and --std. Otherwise give their range: bounds=(low, high)."
             )
         x = clamped

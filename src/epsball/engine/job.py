@@ -18,13 +18,14 @@ from epsball.core.options import Options
 from epsball.core.protocols import Access
 from epsball.core.result import Cost, Outcome, Progress, Provenance, Setup
 from epsball.core.source import Batch, Source
-from epsball.engine import chance, forms, intake
+from epsball.engine import forms, intake
 from epsball.engine.closing import close
 from epsball.engine.collector import Collector
 from epsball.engine.ledger import Ledger
 from epsball.engine.oracle import BlockOracle
 from epsball.engine.search import Search
 from epsball.engine.subject import Subject
+from epsball.models import generators
 
 
 @functools.cache
@@ -39,12 +40,17 @@ def borrowed(model: Model, seed: int) -> Iterator[None]:
     # glibc gives large freed blocks back to the system, so each pass would fault its pages in anew.
     # Freeing one of nearly 32 MiB raises the size from which it does so (see mallopt(3)).
     torch.empty(31 << 20, dtype=torch.uint8)
-    with torch.inference_mode(False), torch.no_grad(), chance.seeded(seed, model.device), model.opened():
+    with (
+        torch.inference_mode(False),
+        torch.no_grad(),
+        generators.PrivateGenerators(seed, model.device),
+        model.opened(),
+    ):
         yield
 
 
 class Job:
-    """`plan` makes the search, once the model has shown what access it gives. A `brief` job takes one step."""
+    """`plan` makes the search, once the model has shown its access. A `brief` job takes one step."""
 
     def __init__(
         self,
@@ -103,7 +109,7 @@ class Job:
         if block.goal.targeted:  # reaching the true class would only mend the input
             done |= block.goal.subject == block.goal.label
         ledger = Ledger(block, subject.judge, self.search.stop, done, subject.access == "labels")
-        generator = chance.generator_for(self.options.seed, number, self.model.device)
+        generator = generators.generator_for(self.options.seed, number, self.model.device)
         ask = BlockOracle(ledger, self.forms, subject.contact, generator, first=number == 0)
         try:
             with self._watching(ledger):

@@ -8,6 +8,7 @@ import torch
 from epsball.core.errors import InputError
 from epsball.core.model import Model
 from epsball.core.options import Options
+from epsball.core.protocols import Access
 from epsball.core.result import Outcome
 from epsball.core.source import Batch, Source
 from epsball.engine import intake
@@ -33,7 +34,7 @@ def recheck(saved: Outcome, model: Model, source: Source) -> Check:
     setup, check = saved.setup, Check()
     low, high = (np.array(end, float) for end in setup.bounds)
     bounds = (np.nan_to_num(low, nan=-np.inf), np.nan_to_num(high, nan=np.inf))
-    access = "labels" if setup.access == "labels" else None
+    access: Access | None = "labels" if setup.access == "labels" else None
     options = Options(
         setup.eps, setup.norm, access=access, bounds=bounds, grid=setup.grid, low_accuracy="ignore"
     )

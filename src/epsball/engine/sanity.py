@@ -48,7 +48,8 @@ def likely_cause(block: Block, meter: Meter, may_probe: bool) -> str:
     steady = sum(count for count, _ in usual) / len(label)
     if steady > 0.7 and 2 <= len(usual) <= min(len(label) / 3, len(prediction.unique()) * 1.25):
         return (
-            "The model tells the classes apart but numbers them otherwise, so the class order is likely wrong. "
+            "The model tells the classes apart but numbers them otherwise, "
+            "so the class order is likely wrong. "
             "Name the model's classes in order with --classes, or renumber the labels."
         )
     if may_probe:
@@ -65,4 +66,7 @@ def likely_cause(block: Block, meter: Meter, may_probe: bool) -> str:
         best = max(scores, key=scores.__getitem__)
         if scores[best] > 0.25 + 1 / meter.reader.classes:
             return f"It gets {scores[best]:.0%} right {best}."
-    return "The likely cause is a wrong scale, layout, normalisation (--mean, --std), class order or set of weights."
+    return (
+        "The likely cause is a wrong scale, layout, normalisation (--mean, --std), "
+        "class order or set of weights."
+    )

@@ -1,4 +1,4 @@
-"""A search spends a block's passes. It lives through the job, and so carries what it learns to the next block."""
+"""A search spends a block's passes. It lives through the job, to carry what it learns to the next block."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator

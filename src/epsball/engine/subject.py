@@ -131,7 +131,8 @@ class Subject:
         if len(unusable):
             self.note(
                 "nan-output",
-                f"The model's output is NaN or infinite for some inputs, such as row {batch.rows[int(unusable[0])]}. "
+                f"The model's output is NaN or infinite for some inputs, "
+                f"such as row {batch.rows[int(unusable[0])]}. "
                 "They count as wrong, never as fooled.",
                 warning=True,
             )

@@ -29,7 +29,7 @@ class FunctionModel(Model):
     def feeds(self) -> Iterator[None]:
         hints = getattr(self.function, "__annotations__", {})
         numpy_first = "ndarray" in str(next(iter(hints.values()), "")).lower()
-        for self.takes_numpy in (numpy_first, not numpy_first):  # noqa: B020
+        for self.takes_numpy in (numpy_first, not numpy_first):
             yield
 
     def __call__(self, x: Tensor) -> Tensor:

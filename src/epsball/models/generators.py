@@ -6,6 +6,22 @@ from typing import Any
 import numpy as np
 import torch
 
+# ruff: noqa: NPY002
+
+CPU = torch.device("cpu")
+
+
+def _torch_generators(device: torch.device) -> list[torch.Generator]:
+    on_gpu = [torch.cuda.default_generators[device.index or 0]] if device.type == "cuda" else []
+    return [torch.default_generator, *on_gpu]
+
+
+def position(device: torch.device) -> tuple[Any, ...]:
+    """A value that changes whenever anything draws."""
+    legacy: Any = np.random.get_state()
+    states = [generator.get_state().numpy().tobytes() for generator in _torch_generators(device)]
+    return random.getstate(), legacy[1].tobytes(), legacy[2], *states
+
 
 class PrivateGenerators:
     """Inside `with`, Python's, NumPy's and torch's global generators follow a seeded stream of their own.
@@ -13,22 +29,35 @@ class PrivateGenerators:
     Entering again carries on where the stream left off.
     """
 
-    def __init__(self, seed: int = 0) -> None:
+    def __init__(self, seed: int = 0, device: torch.device = CPU) -> None:
+        self._generators = _torch_generators(device)
         self._aside: tuple[Any, Any, Any] = (
             random.Random(seed).getstate(),
             np.random.RandomState(seed % 2**32).get_state(),
-            torch.Generator().manual_seed(seed).get_state(),
+            [torch.Generator(each.device).manual_seed(seed % 2**63).get_state() for each in self._generators],
         )
 
     def _swap(self) -> None:
         python, numpy, tensors = self._aside
-        self._aside = (random.getstate(), np.random.get_state(), torch.get_rng_state())  # noqa: NPY002
+        self._aside = (
+            random.getstate(),
+            np.random.get_state(),
+            [each.get_state() for each in self._generators],
+        )
         random.setstate(python)
-        np.random.set_state(numpy)  # noqa: NPY002
-        torch.set_rng_state(tensors)
+        np.random.set_state(numpy)
+        for generator, state in zip(self._generators, tensors, strict=True):
+            generator.set_state(state)
 
     def __enter__(self) -> None:
         self._swap()
 
     def __exit__(self, *error: object) -> None:
         self._swap()
+
+
+def generator_for(seed: int, block: int, device: torch.device) -> torch.Generator:
+    """The search's own randomness."""
+    return torch.Generator(device).manual_seed(
+        int(np.random.SeedSequence([seed, block]).generate_state(1)[0])
+    )

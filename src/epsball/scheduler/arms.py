@@ -80,7 +80,7 @@ class Arms:
             self._choose_rivals(runs.tag[rows] // self.each, logits[rows].nan_to_num())
 
     def _choose_rivals(self, places: Tensor, logits: Tensor) -> None:
-        """The class that leads where the free arm got to, the likeliest clean ones, and the next that rose."""
+        """The class leading where the free arm got to, the likeliest clean ones, and the next that rose."""
         label = self.goal.label[places]
         scores = without(logits, label)
         leader = scores.argmax(1, keepdim=True)

@@ -38,6 +38,7 @@ def describe_blur(survey: Survey, smoothing: float, gain: float) -> str | None:
         return None
     units = "ReLU units are switched off" if survey.kinds["relu"] else "units are flat"
     return (
-        f"Many {units} around the data, so the true gradient hides the way out. Blurring the backward pass by "
+        f"Many {units} around the data, so the true gradient hides the way out. "
+        "Blurring the backward pass by "
         f"{smoothing:g} standard deviations got {gain:.0%} further, and the audit used it."
     )

@@ -104,7 +104,7 @@ class Choice(NamedTuple):
     x: Tensor
     values: Tensor  # the change that each value would get if chosen
     merit: Tensor  # of each value or pixel, smoothed over the steps
-    count: Tensor  # how many are chosen
+    chosen: Tensor  # how many
     fewest: Tensor  # with which this run has fooled
 
 
@@ -131,7 +131,7 @@ class Thin(Descent[Choice]):
         self.arms.keep(runs, state.x, -estimate[:, 0], logits)
 
         linear = norm.size(norm.reach(gradient, gained - margin, ball.below, ball.above))[:, None]
-        growing = torch.maximum(state.count + 1, linear.minimum(4 * state.count + 8))
+        growing = torch.maximum(state.chosen + 1, linear.minimum(4 * state.chosen + 8))
         spare = (margin.clamp_min(0) * size / gained.clamp_min(TINY)).minimum(size) / 2
         count = torch.where(fewest.isfinite(), (fewest - 1 - spare.floor()).clamp_min(1), growing)
         count = torch.minimum(count, ball.radius)

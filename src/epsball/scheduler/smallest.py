@@ -24,7 +24,7 @@ FINE = Move("fine steps", 14, "best", rate=0.04, blur=0, precise=True)
 SECOND_LOOK = replace(BLURRED, name="check of written-off classes", blur=1.5)
 ON_GRID = Move("steps on the grid", 24, "best", rate=0.1, blur=0.1, precise=True)
 
-# How many of each input's closest arms get which move. Each effort first runs the phases below it.
+# How many arms an input, on average, get which move. Each effort first runs the phases below it.
 Heats = tuple[tuple[int, Move], ...]
 WIDE: Heats = ((12, BLURRED), (4, WIDELY_BLURRED), (12, RANDOM), (4, REHEATED), (2, FINE))
 PHASES: tuple[Heats, ...] = (
@@ -87,7 +87,13 @@ class Smallest(Guided):
             order = self.order()
             near = -arms.best[order[:, 0]] <= reach * (self.ask.block.threat.radius + 1 * self.counts)
             longer = min(3, max(1, count // arms.each))  # few arms can afford more steps
-            self.perform(replace(move, steps=move.steps * longer), order[near, :count].flatten())
+            order = order[near & arms.open()[arms.first]]
+            # An input with a clear leader leaves its share to those whose classes run close.
+            behind = (
+                (arms.best[order] / arms.best[order[:, :1]]).nan_to_num(1).index_fill_(1, arms.first[:1], 0)
+            )
+            chosen = order.flatten()[behind.flatten().argsort(stable=True)[: count * len(order)]]
+            self.perform(replace(move, steps=move.steps * longer), chosen)
 
     @property
     def counts(self) -> bool:
@@ -109,7 +115,7 @@ class Smallest(Guided):
                 self.fall_back("For some inputs, following the gradients led to no example.", lacking)
 
     def check_gradients(self) -> None:
-        """Try, without gradients, for an example well inside the best one or, failing that, within the radius."""
+        """Try, without gradients, for an example well inside the best one, or else within the radius."""
         arms, ledger = self.arms, self.ask.ledger
         leaders = self.order()[arms.open()[arms.first], 0]
         if len(leaders) and float((arms.best[leaders] < -1e20).float().mean()) > 0.5:

@@ -11,7 +11,7 @@ LEAST_SCALE = 0.7  # of the usual one
 
 
 class Standings:
-    """Made once each input's first arm has run. An arm's level is how many of the ladder's moves it has had."""
+    """Made once each input's first arm has run. An arm's level counts the ladder's moves that it has had."""
 
     def __init__(self, arms: Arms, levels: int) -> None:
         self.arms, self.clean = arms, arms.clean_margins()

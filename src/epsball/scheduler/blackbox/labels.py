@@ -28,7 +28,7 @@ class Effort(NamedTuple):
 
 EFFORTS = {
     "quick": Effort(500, Hope(least=6, patience=1.0)),
-    "standard": Effort(2500, Hope(least=10, patience=2.0)),
+    "standard": Effort(2500, Hope(least=12, patience=3.0)),
     "thorough": Effort(10_000, Hope(least=80, patience=12.0)),
 }
 

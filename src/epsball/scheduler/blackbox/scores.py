@@ -15,8 +15,8 @@ from epsball.scheduler.blackbox.replies import Replies
 LANDING = 9  # queries to find the boundary behind the best example
 WORTH_A_WALK, WORTH_A_DESCENT = 60, 80  # queries
 FIRST_SQUARES = 50  # steps; each later round has twice as many
-SQUARE_SHARE = 0.1
-SQUARE_PATIENCE, SQUARE_LEAST = 3, 4  # times the descent's
+SQUARE_SHARE = 0.3
+SQUARE_PATIENCE, SQUARE_LEAST = 2, 4  # times the descent's
 
 
 class ScoreAudit(LabelAudit):

@@ -1,7 +1,8 @@
-"""The public functions."""
+"""`audit`, `attack` and `verify`."""
 
 from dataclasses import asdict, fields
 from os import PathLike
+from pathlib import Path
 from typing import Any, get_args
 
 from epsball.attacks.settings import configured, method_name
@@ -14,22 +15,11 @@ from epsball.engine.job import Job
 from epsball.engine.recheck import Check, recheck
 from epsball.engine.search import Method
 from epsball.models.load import load_model
+from epsball.report.consistency import disagreements
 from epsball.report.result import Result
 from epsball.report.store import load
 from epsball.scheduler import autoattack
 from epsball.scheduler.plan import EFFORTS, plan
-
-__all__ = [
-    "Incomplete",
-    "InputError",
-    "Interrupted",
-    "Result",
-    "attack",
-    "audit",
-    "load",
-    "load_model",
-    "verify",
-]
 
 SHARED = {field.name for field in fields(Options)} | {"device", "limit", "rows"}
 
@@ -142,7 +132,10 @@ def verify(result: Outcome | str | PathLike[str], model: Any, x: Any, y: Any = N
         missing["classes"] = list(saved.card.classes)
     if missing:
         opened = load_model(model, **given, **missing)
-    return recheck(saved, opened, open_data(x, y, card=opened.card, rows=saved.samples.row.tolist()))
+    check = recheck(saved, opened, open_data(x, y, card=opened.card, rows=saved.samples.row.tolist()))
+    if not isinstance(result, Outcome):
+        check.problems += disagreements(Path(result), saved)
+    return check
 
 
 def _options(eps: Any, norm: str, given: dict[str, Any]) -> Options:
