@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from epsball.api.loading import load as load
     from epsball.api.searches import attack as attack
     from epsball.api.searches import audit as audit
     from epsball.api.searches import verify as verify
@@ -12,7 +13,6 @@ if TYPE_CHECKING:
     from epsball.core.errors import Interrupted as Interrupted
     from epsball.models.load import load_model as load_model
     from epsball.report.result import Result as Result
-    from epsball.report.store import load as load
 
 # Importing torch takes seconds, which `epsball --help` must not pay, so each name is fetched on first use.
 _HOMES = {
@@ -22,7 +22,7 @@ _HOMES = {
     "Result": "report.result",
     "attack": "api.searches",
     "audit": "api.searches",
-    "load": "report.store",
+    "load": "api.loading",
     "load_model": "models.load",
     "verify": "api.searches",
 }
