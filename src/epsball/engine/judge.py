@@ -36,6 +36,8 @@ class Judge:
         return self.precision * logits.amax(-1).abs().clamp_min(self.scale)
 
     def __call__(self, inputs: Tensor, x: Tensor, goal: Goal) -> Verdict:
+        if self.meter.model.varied:
+            return self._in_every_view(inputs, x, goal)
         if self.draws == 1:
             return self.of(self.meter.logits(inputs, x), goal)
         replies = [self.meter.logits(inputs, x) for _ in range(self.draws)]
@@ -53,6 +55,27 @@ class Judge:
         )
         prediction = counts.argmax(1).masked_fill_(2 * (predictions < 0).sum(0) > self.draws, -1)
         return Verdict(logits.mean(0), prediction, fooled, votes >= FIRM_DRAWS)
+
+    def unchanged(self, inputs: Tensor, x: Tensor, goal: Goal) -> Verdict:
+        """The verdict on clean inputs, which need not hold in other views."""
+        if not self.meter.model.varied:
+            return self(inputs, x, goal)
+        with self.meter.model.view(0):
+            return self.of(self.meter.logits(inputs, x), goal)
+
+    def _in_every_view(self, inputs: Tensor, x: Tensor, goal: Goal) -> Verdict:
+        """The verdict on the image as it is or, if that fools, on the first view that does not."""
+        verdict = Verdict(*(part.clone() for part in self.unchanged(inputs, x, goal)))
+        for number in range(1, self.draws):
+            rows = verdict.fooled.nonzero()[:, 0]
+            if not len(rows):
+                break
+            with self.meter.model.view(number):
+                seen = self.of(self.meter.logits(inputs[rows], x[rows]), goal[rows])
+            verdict.firm[rows] &= seen.firm
+            verdict.fooled[rows] = seen.fooled
+            verdict.prediction[rows[~seen.fooled]] = seen.prediction[~seen.fooled]
+        return verdict
 
     def of(self, logits: Tensor, goal: Goal) -> Verdict:
         prediction = predicted(logits)
