@@ -14,7 +14,9 @@ server = partial(Option, rich_help_panel="Model server (only one that you own or
 ModelName = Annotated[
     str,
     Argument(
-        metavar="MODEL", help="file.py:name, package.module:name, timm:NAME, hf:NAME or a model server's URL."
+        metavar="MODEL",
+        help="file.py:name, package.module:name, timm:NAME, hf:NAME, a model server's URL, or a model's file: "
+        ".onnx, .pt2, .keras, .skops, XGBoost's or LightGBM's.",
     ),
 ]
 
@@ -48,6 +50,20 @@ class Loading:
         str | None, model(metavar="FILE|A,B,C", help="Class names, in the order of the model's outputs.")
     ] = None
     device: Annotated[str | None, model(metavar="NAME", help="Such as cpu or cuda:0.")] = None
+    threshold: Annotated[
+        float | None,
+        model(metavar="P", help="For an estimator: the probability from which it gives its second class."),
+    ] = None
+    trust: Annotated[
+        bool, model("--trust", help="Load pickles and a hub repository's own code. Both can run anything.")
+    ] = False
+    full_size: Annotated[
+        bool, model("--full-size", help="Change image files at their own size, through the resize and crop.")
+    ] = False
+    vary: Annotated[
+        str | None,
+        model(metavar="CHANGES", help="Examples must hold under these, as in shift=2,turn=5,light=0.1."),
+    ] = None
     rate: Annotated[
         float | None, server(parser=parsers.positive, metavar="N", help="The most requests a second.")
     ] = None

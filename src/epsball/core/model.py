@@ -1,9 +1,10 @@
 """What the engine needs of a model, whatever it is made of."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -23,6 +24,9 @@ class Preprocessing:
     scale: float = 1.0
     mean: tuple[float, ...] | None = None
     std: tuple[float, ...] | None = None
+    floor_crop: bool = False  # an odd margin is rounded down, as by transformers; torchvision rounds to even
+    full_size: bool = False  # the resize and crop are inside the model too
+    vary: str | None = None  # the shifts, turns and light under which examples hold
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,7 @@ class Card:
     classes: tuple[str, ...] | None = None
     class_ids: tuple[str, ...] | None = None  # other names for the same classes, such as WordNet's
     preprocessing: Preprocessing = field(default_factory=Preprocessing)
+    threshold: float | None = None  # the probability from which an estimator gives its second class
 
 
 @dataclass
@@ -44,6 +49,13 @@ class Tab:
     keep: int = 0  # with this, a row that would leave its input fewer may go unanswered, as NaN or label -1
 
 
+class Twin(NamedTuple):
+    """A stand-in with gradients, for a model that has none in torch. It never gives a verdict."""
+
+    call: Callable[[Tensor], Tensor]
+    rows: int | None = None  # the one size of batch that it takes
+
+
 class Model(ABC):
     card: Card
     device: torch.device
@@ -52,6 +64,7 @@ class Model(ABC):
     retried: int = 0  # rows of this job that were sent in vain, which count as queries
     spare: int = 0  # queries that each input keeps back, so that its last check can be sent again
     tab: Tab | None = None  # set by the meter for each call, where `queries` is set
+    varied: bool = False  # whether an example must fool it in each `view`
 
     @abstractmethod
     def __call__(self, x: Tensor) -> Tensor:
@@ -69,6 +82,19 @@ class Model(ABC):
     def feeds(self) -> Iterator[None]:
         """Switch between the ways of passing a batch. The engine stops at the first that works."""
         yield
+
+    def twins(self) -> Iterator[Twin]:
+        """Stand-ins for the search, best first. The engine keeps the first that agrees with the model."""
+        yield from ()
+
+    @contextmanager
+    def view(self, number: int) -> Iterator[None]:
+        """A `varied` model sees its inputs in one fixed way inside this; in view 0, as they are."""
+        yield
+
+    def notes(self) -> Iterator[tuple[str, str]]:
+        """What a reader of the figures must know of this model, as codes and plain words."""
+        yield from ()
 
     def digest(self) -> str | None:
         """A hash of the weights, where they can be seen."""

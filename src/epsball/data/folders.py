@@ -124,7 +124,7 @@ def _left_alone(headers: list[images.Header], card: Card) -> list[Finding]:
     """A note where the model's own library would have resized again, since its accuracy will differ."""
     resize, crop = card.preprocessing.resize, card.preprocessing.crop
     count = sum(each.size == crop for each in headers)
-    if not (crop and count) or resize in (None, crop, min(crop)):
+    if card.preprocessing.full_size or not (crop and count) or resize in (None, crop, min(crop)):
         return []
     text = (
         f"{count:,} of {len(headers):,} images had the model's size already ({crop[0]}x{crop[1]}), "

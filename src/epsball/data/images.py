@@ -12,14 +12,13 @@ from PIL import Image, ImageOps
 
 from epsball.core.errors import InputError
 from epsball.core.model import Preprocessing
-from epsball.models.preprocessing import FlooredCrop
+from epsball.models.resizing import MOST_PIXELS, check_size, fitted
 from epsball.models.wording import cause
 
 SUFFIXES = {".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif"}
 SUFFIXES |= {".ppm", ".pgm", ".pbm", ".pnm"}
 # Pillow picks a decoder by content, and some of its others start outside programs.
 FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF")
-MOST_PIXELS = 89_000_000  # just under where Pillow starts to warn
 GREY_MODES = ("1", "L", "LA", "I", "F", "I;16", "I;16L", "I;16B", "I;16N")
 
 
@@ -29,6 +28,8 @@ def is_image_name(path: str | os.PathLike[str]) -> bool:
 
 def model_size(preprocessing: Preprocessing) -> tuple[int, int] | None:
     """The height and width at which every image ends up, if the preprocessing fixes them."""
+    if preprocessing.full_size:
+        return None
     return preprocessing.crop or (preprocessing.resize if isinstance(preprocessing.resize, tuple) else None)
 
 
@@ -38,7 +39,7 @@ def opened(path: Path) -> Iterator[Image.Image]:
     Image.init()
     try:
         with Image.open(path, formats=[name for name in FORMATS if name in Image.OPEN]) as image:
-            _check_size(image.height, image.width, str(path))
+            check_size(image.height, image.width, str(path))
             yield image
     except InputError:
         raise
@@ -78,7 +79,10 @@ def pixels(image: Image.Image, preprocessing: Preprocessing, channels: int, name
     modes = {1: "L", 3: "RGB", 4: "RGBA"}
     if channels not in modes:
         raise InputError(f"The model takes {channels} channels, which images do not have. Give arrays.")
-    image = _fitted(image.convert(modes[channels]), preprocessing, name)
+    image = image.convert(modes[channels])
+    cropped_already = (image.height, image.width) == model_size(preprocessing)  # as a saved example is
+    if not (cropped_already or preprocessing.full_size):
+        image = fitted(image, preprocessing, name)
     return np.atleast_3d(np.asarray(image)).transpose(2, 0, 1)
 
 
@@ -89,11 +93,6 @@ def check_same_shape(shape: tuple[int, ...], name: str, first: tuple[int, ...], 
             f"{shape[1]}x{shape[2]}. Give the model's own sizes, as in --resize 256 --crop 224, "
             "or both sides, as in --resize 224x224."
         )
-
-
-def _check_size(height: int, width: int, name: str) -> None:
-    if height * width > MOST_PIXELS:
-        raise InputError(f"{name} is {height}x{width}, over {MOST_PIXELS:,} pixels. Shrink it, or remove it.")
 
 
 def _eight_bit(image: Image.Image, name: str) -> Image.Image:
@@ -107,26 +106,3 @@ def _eight_bit(image: Image.Image, name: str) -> Image.Image:
             f"{name} has values outside 0 to {white}. Save it with 8 or 16 bits, or as an array."
         )
     return Image.fromarray((values * (255 / white)).round().astype(np.uint8))
-
-
-def _fitted(image: Image.Image, preprocessing: Preprocessing, name: str) -> Image.Image:
-    resize, crop = preprocessing.resize, preprocessing.crop
-    if (image.height, image.width) == model_size(preprocessing):
-        return image  # cropped already, as a saved example is
-    if isinstance(resize, int):
-        short = min(image.size)
-        resize = (int(resize * image.height / short), int(resize * image.width / short))
-    if resize:
-        _check_size(*resize, f"{name}, once resized,")
-        image = image.resize(resize[::-1], Image.Resampling[preprocessing.interpolation.upper()])
-    if not crop:
-        return image
-    _check_size(*crop, "The crop")
-
-    def offset(margin: int) -> int:
-        if isinstance(preprocessing, FlooredCrop):
-            return margin // 2
-        return round(margin / 2) if margin >= 0 else -(-margin // 2)  # a small image is padded with black
-
-    top, left = offset(image.height - crop[0]), offset(image.width - crop[1])
-    return image.crop((left, top, left + crop[1], top + crop[0]))

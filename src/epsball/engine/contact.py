@@ -1,22 +1,25 @@
 """First contact with a model: how it takes its input, what it gives back, and whether it is random."""
 
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import torch
 from torch import Tensor
 
 from epsball.core.errors import InputError, ModelError
+from epsball.core.model import Twin
 from epsball.core.outputs import Reader, kind_of
 from epsball.core.protocols import ACCESS, Access
 from epsball.core.space import Layout, Space
 from epsball.engine.meter import Meter, out_of_memory
+from epsball.engine.twins import find_twin, is_cut
 from epsball.models import generators
 from epsball.models.lens import Survey
 from epsball.models.torch import TorchModel
 
 ROWS = 8
+WEAKER = "which takes more queries and may find less."
 
 
 @dataclass
@@ -28,19 +31,12 @@ class Contact:
     precision: float  # the relative rounding noise of the outputs
     changes_input: bool
     random: bool = False
+    twin: Twin | None = None  # where the gradients are not the model's own; `survey` is then of this
+    notes: list[tuple[str, str]] = field(default_factory=list)
 
     @cached_property
     def cut(self) -> bool:
-        """Whether autograd finds no way from the output back to the input."""
-        pending, seen = [self.logits.grad_fn], set()
-        while pending:
-            node = pending.pop()
-            if getattr(node, "variable", None) is self.point:
-                return False
-            if node is not None and node not in seen:
-                seen.add(node)
-                pending += [parent for parent, _ in reversed(node.next_functions)]
-        return True
+        return is_cut(self.logits, self.point)
 
 
 def layouts(space: Space) -> list[Layout]:
@@ -78,6 +74,13 @@ def first_reply(meter: Meter, x: Tensor, gradients: bool) -> tuple[Tensor, Tenso
 
 
 def meet(meter: Meter, x: Tensor, wanted: Access | None, look_twice: bool) -> Contact:
+    with meter.model.view(0):
+        contact = _meet(meter, x, wanted, look_twice)
+    contact.random |= meter.model.varied
+    return contact
+
+
+def _meet(meter: Meter, x: Tensor, wanted: Access | None, look_twice: bool) -> Contact:
     model = meter.model
     gradients = model.access == "gradients" and wanted in (None, "gradients")
     before = generators.position(model.device)
@@ -89,9 +92,11 @@ def meet(meter: Meter, x: Tensor, wanted: Access | None, look_twice: bool) -> Co
         point, raw, survey, changes_input = first_reply(meter, x[:1], gradients)
     drew = generators.position(model.device) != before
     survey.close(raw.detach())
+    match, why_not = find_twin(meter, point.detach(), raw.detach(), drew) if gradients else (None, None)
+    survey = survey if match is None else match.survey
 
     # Scores that were rounded after a softmax look like any function's, so the survey must not rule them out.
-    seen = survey.weights > 0 and (raw.requires_grad or raw.shape[1] == 1)
+    seen = survey.weights > 0 and (raw.requires_grad or match is not None or raw.shape[1] == 1)
     kind = kind_of(raw, True if survey.final else False if seen else None)
     meter.reader = Reader(
         kind, 2 if kind == "labels" else max(2, raw.shape[1]), labels_only=wanted == "labels"
@@ -104,14 +109,20 @@ def meet(meter: Meter, x: Tensor, wanted: Access | None, look_twice: bool) -> Co
         point, logits, survey, "labels", max(precision, 1e-3 if tensor_cores else 1e-5), changes_input
     )
 
-    if kind != "labels":
-        can_bridge = survey.weights > 0 and (isinstance(model, TorchModel) or wanted == "gradients")
+    contact.notes += model.notes()
+    if match is not None:
+        contact.twin, contact.cut, contact.changes_input = match.twin, match.cut, match.changes_input
+    if why_not is not None and kind != "labels":
+        contact.access = "scores"
+        contact.notes.append(("no-gradients", f"{why_not} It was searched from its scores alone, {WEAKER}"))
+    elif kind != "labels":
+        in_torch = isinstance(model, TorchModel) or match is not None
+        can_bridge = survey.weights > 0 and (in_torch or wanted == "gradients")
         contact.access = "gradients" if gradients and (can_bridge or not contact.cut) else "scores"
     if wanted is not None:
         if ACCESS.index(wanted) > ACCESS.index(contact.access):
-            raise InputError(
-                f"The model gives {contact.access} but no {wanted}. Use access {contact.access}."
-            )
+            text = why_not or f"The model gives {contact.access} but no {wanted}."
+            raise InputError(f"{text} Use access {contact.access}.")
         contact.access = wanted
 
     if drew or (look_twice and (meter.limit is None or meter.limit > 20)):

@@ -53,7 +53,7 @@ def batch_size(contact: Contact, values: int, device: torch.device) -> int:
         return 2 ** int(max(1, min(rows, 8192))).bit_length() // 2
     # Each batch streams all the weights through the cache, so heavy weights want more rows.
     rows = max(CACHED_ACTIVATIONS / per_row, min(64, 2 * survey.weights / per_row), 2)
-    return 2 ** round(torch.tensor(min(rows, 512)).log2().item())
+    return 2 ** round(torch.tensor(min(rows, 256)).log2().item())
 
 
 def has_bfloat16(device: torch.device) -> bool:
@@ -71,20 +71,21 @@ def choose(
     `passes` is the job's rough size. An `exact` job must follow float32's own gradient.
     """
     survey, device = contact.survey, meter.model.device
-    plain = Form(through=through, bridge=contact.cut, copies=contact.changes_input)
-    forms = Forms(Lens(meter.model, survey, plain), None)
+    call, rows = contact.twin or (meter.model, None)
+    plain = Form(through=through, bridge=contact.cut, copies=contact.changes_input, twin=bool(contact.twin))
+    forms = Forms(Lens(call, survey, plain, rows), None)
     asked = options.precision == "bfloat16"
     if not survey.weights or (passes < WORTH_FOLDING and not asked) or (meter.limit or 100) <= 20:
         return forms
     x = contact.point.detach()[:4]
     inputs = torch.arange(len(x), device=device)
     reference = contact.logits.detach()[:4]
-    if contact.random or survey.final:
+    if contact.random or survey.final or contact.twin:
         with generators.PrivateGenerators(0, device):
             reference = meter.logits(inputs, x, forms.full)
 
     def checked(form: Form, tolerance: float) -> Lens | None:
-        lens = Lens(meter.model, survey, form)
+        lens = Lens(call, survey, form, rows)
         try:
             with generators.PrivateGenerators(0, device):
                 _, _, logits = meter.slope(inputs, x, lambda logits, _: logits[:, 0], lens, 0.1 * through)
@@ -96,6 +97,7 @@ def choose(
     pays = (
         options.precision == "auto"
         and not exact
+        and not survey.kinds["sign"]  # it would flip those near zero
         and survey.products >= WORTH_REDUCING
         and has_bfloat16(device)
     )

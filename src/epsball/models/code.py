@@ -24,7 +24,7 @@ from epsball.models.wording import cause, some
 def find(reference: str) -> Any:
     """The object that `file.py:name` or `package.module:name` refers to."""
     place, _, name = reference.rpartition(":")
-    with _users_code(f"Importing {place}"):
+    with users_code(f"Importing {place}"):
         module = _run_file(Path(place).expanduser()) if place.endswith(".py") else _import(place)
     try:
         return reduce(getattr, name.split("."), module)
@@ -61,12 +61,12 @@ def build(factory: Callable[[], Any], name: str) -> Any:
             f"{name} cannot be built without arguments ({error}). Write a function that takes none and "
             "returns the model, and name that."
         ) from None
-    with _users_code(f"Building {name}"):
+    with users_code(f"Building {name}"):
         return factory()
 
 
 @contextmanager
-def _users_code(doing: str) -> Iterator[None]:
+def users_code(doing: str) -> Iterator[None]:
     """Leave no __pycache__, hide our arguments from a script that parses its own, and explain failures."""
     before = sys.dont_write_bytecode, sys.argv
     sys.dont_write_bytecode, sys.argv = True, sys.argv[:1]
@@ -92,7 +92,7 @@ def _is_library(filename: str) -> bool:
     return filename.startswith(("<", sys.prefix + os.sep + "lib", os.path.dirname(os.__file__)))
 
 
-def _search_also(folder: Path) -> None:
+def search_also(folder: Path) -> None:
     # It stays on the path, since the model may import a sibling only when it is called.
     if str(folder) not in sys.path:
         sys.path.insert(0, str(folder))
@@ -100,7 +100,7 @@ def _search_also(folder: Path) -> None:
 
 
 def _import(name: str) -> ModuleType:
-    _search_also(Path.cwd())
+    search_also(Path.cwd())
     return importlib.import_module(name)
 
 
@@ -108,15 +108,15 @@ def _run_file(path: Path) -> ModuleType:
     if not path.is_file():
         raise InputError(f"There is no file {path}. Check the path in MODEL, which is read as file.py:name.")
     path = path.resolve()
-    _search_also(Path.cwd())
-    _search_also(path.parent)
+    search_also(Path.cwd())
+    search_also(path.parent)
     # A name of its own, so that two files called model.py, or one called torch.py, displace nothing.
     name = f"{path.stem.replace('.', '_')}_{hashlib.sha256(bytes(path)).hexdigest()[:8]}"
     root = path.parent
     while (root / "__init__.py").is_file() and root != root.parent:  # relative imports need the package
         name, root = f"{root.name}.{name}", root.parent
     if root != path.parent:
-        _search_also(root)
+        search_also(root)
     spec = importlib.util.spec_from_file_location(name, path)
     assert spec is not None
     assert spec.loader is not None

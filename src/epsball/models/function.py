@@ -1,5 +1,6 @@
 """A plain function from a batch to scores or labels, as a model."""
 
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -8,7 +9,8 @@ import torch
 from torch import Tensor
 
 from epsball.core.errors import InputError
-from epsball.core.model import Card, Model
+from epsball.core.model import Card, Model, Twin
+from epsball.models.pieces import in_pieces
 from epsball.models.torch import main_output, usable_device
 
 
@@ -24,21 +26,51 @@ class FunctionModel(Model):
     ) -> None:
         self.function, self.card, self.prepare = function, card, prepare
         self.device = usable_device(device or "cpu")
-        self.takes_numpy = False
+        self.takes = "torch"
+        self.gives_jax = False
 
     def feeds(self) -> Iterator[None]:
         hints = getattr(self.function, "__annotations__", {})
         numpy_first = "ndarray" in str(next(iter(hints.values()), "")).lower()
-        for self.takes_numpy in (numpy_first, not numpy_first):
+        ways = ["numpy", "torch"] if numpy_first else ["torch", "numpy"]
+        for self.takes in ways + ["jax"] * ("jax" in sys.modules):
             yield
 
     def __call__(self, x: Tensor) -> Tensor:
         # A copy, since a function that normalises in place would otherwise change the search's own points.
-        x = x.clone() if self.prepare is None else self.prepare(x.clone())
-        output = main_output(self.function(x.detach().cpu().numpy() if self.takes_numpy else x))
+        x = self.prepared(x.clone())
+        if self.takes == "jax" or self.gives_jax:
+            # JAX compiles anew for each size of batch, so only a few sizes are used.
+            return in_pieces(self._ask, x, 8 if len(x) <= 8 else 64 if len(x) <= 256 else 256)
+        return self._ask(x)
+
+    def prepared(self, x: Tensor) -> Tensor:
+        return x if self.prepare is None else self.prepare(x)
+
+    def twins(self) -> Iterator[Twin]:
+        if self.gives_jax:
+            from epsball.models.jax import copies
+
+            for copy in copies(self.function):
+                yield self.twin(copy)
+
+    def twin(self, copy: Callable[[Tensor], Tensor], rows: int | None = None) -> Twin:
+        return Twin(lambda x: copy(self.prepared(x)), rows)
+
+    def _ask(self, x: Tensor) -> Tensor:
+        given = x if self.takes == "torch" and not self.gives_jax else x.detach().cpu().numpy()
+        if self.takes == "jax":
+            given = sys.modules["jax"].numpy.asarray(given)
+        output = main_output(self.function(given))
+        self.gives_jax = "jax" in sys.modules and isinstance(output, sys.modules["jax"].Array)
+        return self.as_tensor(output)
+
+    def as_tensor(self, output: Any) -> Tensor:
         if isinstance(output, Tensor):
             return output.to(self.device)
         values = np.array(output)
+        if values.dtype.name == "bfloat16":  # JAX's, which torch cannot take from NumPy
+            return torch.from_numpy(values.astype(np.float32)).to(self.device, torch.bfloat16)
         if values.dtype.kind in "USO":
             values = self._numbers(values)
         return torch.from_numpy(values).to(self.device)

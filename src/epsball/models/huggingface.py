@@ -1,8 +1,9 @@
-"""Image classifiers from transformers: a hub name or a local folder. Remote code is never run."""
+"""Image classifiers from transformers: a hub name or a local folder."""
 
 import importlib.util
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +12,9 @@ from torch import Tensor, nn
 from epsball.core.errors import InputError
 from epsball.core.model import Card, Preprocessing
 from epsball.models.classes import Names, imagenet
-from epsball.models.preprocessing import FlooredCrop
 from epsball.models.timm import load_timm
 from epsball.models.weights import WRAPPERS, Weights
-from epsball.models.wording import cause, need, some
+from epsball.models.wording import cause, check_trusted, need, some
 
 INTERPOLATIONS = ("nearest", "lanczos", "bilinear", "bicubic", "box", "hamming")  # by Pillow's numbers
 
@@ -24,7 +24,9 @@ class BlueFirst(nn.Module):
         return x.flip(1)
 
 
-def load_huggingface(name: str, weights: Weights | None, settings: dict[str, Any]) -> tuple[Any, Card]:
+def load_huggingface(
+    name: str, weights: Weights | None, settings: dict[str, Any], trust: bool
+) -> tuple[Any, Card]:
     """`settings` are the preprocessing fields that the user set, which the caller applies."""
     folder = Path(name).expanduser()
     local = folder.is_dir()
@@ -32,19 +34,16 @@ def load_huggingface(name: str, weights: Weights | None, settings: dict[str, Any
         raise InputError(f"There is no {folder / 'config.json'}. Give the folder that save_pretrained wrote.")
     transformers = need("transformers", "hub")
     place = str(folder) if local else name
-    access = {"local_files_only": local, "trust_remote_code": False}
+    access = {"local_files_only": local, "trust_remote_code": trust}
     try:
         with _quiet(transformers.logging):
             described, _ = transformers.PretrainedConfig.get_config_dict(place, local_files_only=local)
             if "architecture" in described and described.get("model_type") in (None, "timm_wrapper"):
                 return load_timm(name, weights, settings)
             if "auto_map" in described and described.get("model_type") not in transformers.CONFIG_MAPPING:
-                raise InputError(
-                    f"hf:{name} needs code from its repository, which epsball does not run. If you trust it, "
-                    "load the model in a function of your own and name that as file.py:name."
-                )
+                check_trusted(f"hf:{name} needs code from its repository", trust)
             config = transformers.AutoConfig.from_pretrained(place, **access)
-            module = _classifier(transformers, place, config, weights, local)
+            module = _classifier(transformers, place, config, weights, local, trust)
             processor = None
             if not local or any(folder.glob("*processor_config.json")):
                 processor = transformers.AutoImageProcessor.from_pretrained(place, **access)
@@ -59,7 +58,8 @@ def load_huggingface(name: str, weights: Weights | None, settings: dict[str, Any
             "processor there, or give --mean and --std (0 and 1 for none), with any --resize and --crop."
         )
     channels = getattr(config, "num_channels", 3)
-    preprocessing = _preprocessing(processor, channels) if processor else FlooredCrop(channels=channels)
+    preprocessing = _preprocessing(processor, channels) if processor else Preprocessing(channels=channels)
+    preprocessing = replace(preprocessing, floor_crop=True)
     names = _names(config, own_weights=weights is not None)
     if getattr(processor, "do_flip_channel_order", False):
         module = nn.Sequential(BlueFirst(), module)
@@ -80,8 +80,13 @@ def _quiet(logging: Any) -> Iterator[None]:
             logging.enable_progress_bar()
 
 
-def _classifier(transformers: Any, place: str, config: Any, weights: Weights | None, local: bool) -> Any:
+def _classifier(
+    transformers: Any, place: str, config: Any, weights: Weights | None, local: bool, trust: bool
+) -> Any:
     kinds = transformers.MODEL_FOR_IMAGE_CLASSIFICATION_MAPPING.get(type(config), None)
+    if trust and (own := getattr(config, "auto_map", {}).get("AutoModelForImageClassification")):
+        fetch = transformers.dynamic_module_utils.get_class_from_dynamic_module
+        kinds = fetch(own, place, local_files_only=local)
     if kinds is None:
         raise InputError(f"hf:{place} is a {config.model_type} model. Name one that classifies images.")
     kinds = kinds if isinstance(kinds, tuple | list) else (kinds,)
@@ -133,7 +138,7 @@ def _preprocessing(processor: Any, channels: int) -> Preprocessing:
     resize, crop = _geometry(processor)
     resample = setting("resample")
     resample = getattr(resample, "value", 2 if resample is None else resample)
-    return FlooredCrop(
+    return Preprocessing(
         resize=resize,
         crop=crop,
         interpolation=resample if isinstance(resample, str) else INTERPOLATIONS[resample],

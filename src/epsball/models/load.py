@@ -1,8 +1,6 @@
 """Whatever the user calls a model, as a `Model`."""
 
 import copy
-import inspect
-import os
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,20 +10,21 @@ from torch import nn
 
 from epsball.core.errors import InputError
 from epsball.core.model import Card, Model
-from epsball.models import code
 from epsball.models.classes import Names, read_classes
+from epsball.models.exported import ExportedModel
+from epsball.models.files import GRAPHS
+from epsball.models.finding import find, is_estimator
+from epsball.models.full_size import FullSize
 from epsball.models.function import FunctionModel
-from epsball.models.generators import PrivateGenerators
-from epsball.models.huggingface import load_huggingface
+from epsball.models.keras import from_keras, is_keras
+from epsball.models.onnx import OnnxModel
 from epsball.models.preprocessing import Normalise, overridden, parse_settings
-from epsball.models.timm import load_timm
 from epsball.models.torch import TorchModel, usable_device
-from epsball.models.weights import Weights, read_weights
-from epsball.models.wording import cause, some
+from epsball.models.variation import Variation, Varied
+from epsball.models.weights import read_weights
+from epsball.models.wording import some
 
-KINDS = "file.py:name, package.module:name, timm:NAME, hf:NAME or a URL"
-CHECKPOINTS = (".pt", ".pth", ".safetensors", ".ckpt", ".bin", ".tar")
-ESTIMATORS = (".skops", ".json", ".ubj", ".txt", ".lgb", ".xgb", ".model")
+RECORDED = ("scale", "mean", "std", "resize", "crop", "full_size", "vary")
 
 
 def load_model(
@@ -43,14 +42,15 @@ def load_model(
     threshold: float | None = None,
     trust: bool = False,
     full_size: bool = False,
-    vary: str | None = None,
+    vary: Any = None,
     **server: Any,
 ) -> Model:
     """Ready a model for auditing, with its preprocessing and class names.
 
     Args:
-        model: A torch module, a function from a batch to scores or labels, `file.py:name`,
-            `package.module:name`, `timm:NAME`, `hf:NAME`, a saved hub folder, or a URL.
+        model: A torch module, a Keras model, an estimator, a function (torch, NumPy or JAX) from a batch to
+            scores or labels, `file.py:name`, `package.module:name`, `timm:NAME`, `hf:NAME`, a saved hub
+            folder, a model's file (such as `.onnx`, `.pt2`, `.keras` or `.skops`), or a URL.
         weights: A safetensors file, a state dict, a training checkpoint, or a file with one of those.
         weights_key: Which weights to take from a checkpoint that holds several, such as `state_dict_ema`.
         mean, std, scale: The model is given `(x * scale - mean) / std`; eps stays in the units of `x`.
@@ -60,10 +60,11 @@ def load_model(
         threshold: For an estimator with two classes, the probability from which it gives the second.
         trust: Allow files that are unpickled, and a hub repository's own code. Both can run anything.
         full_size: Perturb image files as they are stored, through the resize and crop.
-        vary: Examples must hold under these changes, as in `"shift=2,turn=5,light=0.1"`.
+        vary: Examples must hold under these changes, as in `"shift=2,turn=5,light=0.1"` or a dictionary.
         **server: For a URL, how to talk to it.
     """
     settings = parse_settings(mean=mean, std=std, resize=resize, crop=crop, scale=scale)
+    variation = None if vary is None else Variation.parse(vary)
     names = None if classes is None else read_classes(classes)
     device = None if device is None else usable_device(device)
     server = {option: value for option, value in server.items() if value is not None}
@@ -73,6 +74,8 @@ def load_model(
         _refuse_threshold(threshold)
         if weights is not None:
             raise InputError("A server has its own weights. Leave out --weights.")
+        if full_size or variation:
+            raise InputError("--full-size and --vary need a model that runs here, not one on a server.")
         from epsball.models.endpoint import connect
 
         return connect(model, _amended(Card(model), settings, names), **server)
@@ -80,20 +83,50 @@ def load_model(
         raise InputError(f"{some(server)}: not an option for this model. Server options need a URL as MODEL.")
 
     checkpoint = None if weights is None else read_weights(weights, weights_key)
-    if isinstance(model, str | os.PathLike):
-        with PrivateGenerators():  # building a network draws its first weights
-            model, card = _named(os.fspath(model), checkpoint, settings)
+    model, card = find(model, checkpoint, settings, trust)
+    if isinstance(model, Model):
+        _refuse_threshold(None if threshold == model.card.threshold else threshold)
+        opened = _reused(model, settings, names, device)
     else:
-        card = Card(getattr(model, "__name__", type(model).__name__))
-        model = _built(model, card.name, checkpoint, factory=inspect.isclass(model))
-    if isinstance(model, Path) or _is_estimator(model):
+        opened = _adapted(model, _amended(card, settings, names), device, threshold, trust)
+    if full_size and not opened.card.preprocessing.full_size:
+        opened = FullSize(opened)
+    if variation and opened.card.preprocessing.vary != str(variation):
+        opened = Varied(opened, variation)
+    return opened
+
+
+def load_as_recorded(model: Any, recorded: Card, **given: Any) -> Model:
+    """The model with the options that a saved result records, where `given` leaves them open.
+
+    `trust` is never among those: it must come from whoever does the checking.
+    """
+    given = {option: value for option, value in given.items() if value is not None and value is not False}
+    opened = load_model(model, **given)
+    wanted, has = vars(recorded.preprocessing), vars(opened.card.preprocessing)
+    missing = {option: wanted[option] for option in RECORDED if wanted[option] != has[option]}
+    if recorded.threshold != opened.card.threshold:
+        missing["threshold"] = recorded.threshold
+    if recorded.classes and not opened.card.classes:
+        missing["classes"] = list(recorded.classes)
+    return load_model(model, **missing | given) if missing.keys() - given.keys() else opened
+
+
+def _adapted(
+    model: Any, card: Card, device: torch.device | None, threshold: float | None, trust: bool
+) -> Model:
+    suffix = model.suffix.lower() if isinstance(model, Path) else None
+    if is_estimator(model) or suffix not in (None, *GRAPHS):
         from epsball.models.estimators import adapt
 
-        return adapt(model, _amended(card, settings, names), threshold=threshold)
+        return adapt(model, replace(card, threshold=threshold), threshold=threshold, trust=trust)
     _refuse_threshold(threshold)
-    if isinstance(model, Model):
-        return _reused(model, settings, names, device)
-    card = _amended(card, settings, names)
+    if suffix:
+        return (
+            OnnxModel(model, card, device) if suffix == ".onnx" else ExportedModel(model, card, device, trust)
+        )
+    if is_keras(model):
+        model, card = from_keras(model, card)
     front = Normalise.of(card.preprocessing)
     if not isinstance(model, nn.Module):
         return FunctionModel(model, card, device=device, prepare=front)
@@ -103,82 +136,12 @@ def load_model(
     return TorchModel(model, card, device=device)
 
 
-def _is_keras(model: Any) -> bool:
-    return any(kind.__module__.partition(".")[0] in ("keras", "tf_keras") for kind in type(model).__mro__)
-
-
-def _is_estimator(model: Any) -> bool:
-    predicts = callable(getattr(model, "predict", None))
-    return predicts and not (isinstance(model, nn.Module | Model) or _is_keras(model))
-
-
 def _refuse_threshold(threshold: float | None) -> None:
     if threshold is not None:
         raise InputError(
             "--threshold is for scikit-learn, XGBoost and LightGBM models as they are loaded. Leave it out, "
             "or name a function that applies it and returns labels."
         )
-
-
-def _named(text: str, weights: Weights | None, settings: dict[str, Any]) -> tuple[Any, Card]:
-    kind, _, name = text.partition(":")
-    if kind == "timm" and name:
-        return load_timm(name, weights, settings)
-    if kind == "hf" and name:
-        return load_huggingface(name, weights, settings)
-    if os.path.isdir(text):
-        return load_huggingface(text, weights, settings)
-    if Path(text).suffix.lower() in ESTIMATORS and ".py:" not in text and (not name or os.path.exists(text)):
-        if weights is not None:
-            raise InputError(f"{text} has its own weights. Leave out --weights.")
-        return Path(text).expanduser(), Card(text)
-    if text.endswith(".py"):
-        raise InputError(f"Say which model in {text} to use, as in {text}:name.")
-    if Path(text).suffix.lower() in CHECKPOINTS and not name:
-        raise InputError(
-            f"{text} holds weights, which need an architecture. Name one, as in "
-            f"`timm:resnet18 --weights {text}` or `net.py:Net --weights {text}`."
-        )
-    if not kind or not name:
-        raise InputError(f"Cannot tell what model {text!r} is. Give {KINDS}.")
-    found = code.find(text)
-    return _built(found, text, weights, factory=code.is_factory(found)), Card(text)
-
-
-def _built(model: Any, name: str, weights: Weights | None, factory: bool) -> Any:
-    """The module or function itself, holding the weights."""
-    if factory:
-        bare_class = inspect.isclass(model)
-        with PrivateGenerators():
-            model = code.build(model, name)
-        if (
-            bare_class
-            and weights is None
-            and isinstance(model, nn.Module)
-            and any(True for _ in model.parameters())
-        ):
-            raise InputError(
-                f"{name} is a class, so its weights would be random. Add --weights FILE, or name a function "
-                "that returns the trained model."
-            )
-    if not (callable(model) or _is_estimator(model)):
-        raise InputError(
-            f"{name} {'returned' if factory else 'is'} a {type(model).__name__}, which cannot be "
-            f"called. Give a torch module, a function from a batch to scores or labels, {KINDS}."
-        )
-    if weights is None:
-        return model
-    if not isinstance(model, nn.Module):
-        raise InputError(f"--weights needs a torch module to load into, and {name} is not one. Leave it out.")
-    try:
-        model = copy.deepcopy(model)  # even a factory may hand out a module that the user keeps
-    except Exception as error:
-        if not factory:
-            raise InputError(
-                f"{name} cannot be copied to take the weights ({cause(error)}). Load them into it yourself."
-            ) from error
-    weights.load_into(model)
-    return model
 
 
 def _amended(card: Card, settings: dict[str, Any], names: Names | None) -> Card:
@@ -197,7 +160,7 @@ def _amended(card: Card, settings: dict[str, Any], names: Names | None) -> Card:
 def _reused(
     model: Model, settings: dict[str, Any], names: Names | None, device: torch.device | None
 ) -> Model:
-    fixed = sorted(settings.keys() - {"resize", "crop"})
+    fixed = sorted(settings.keys() - (set() if model.card.preprocessing.full_size else {"resize", "crop"}))
     if device is not None and (
         device.type != model.device.type or device.index not in (None, model.device.index)
     ):

@@ -12,10 +12,6 @@ from epsball.core.errors import InputError
 from epsball.core.model import Preprocessing
 
 
-class FlooredCrop(Preprocessing):
-    """Marks a crop whose odd margin is rounded down, as by transformers. torchvision rounds it to even."""
-
-
 def parse_settings(*, mean: Any, std: Any, resize: Any, crop: Any, scale: Any) -> dict[str, Any]:
     """The fields of `Preprocessing` that the user set, from numbers or their text."""
     fields: dict[str, Any] = {}

@@ -1,13 +1,13 @@
 """A torch module as a model."""
 
 import copy
-import hashlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from itertools import chain
 from typing import Any
 
 import torch
+import xxhash
 from torch import Tensor, nn
 
 from epsball.core.errors import InputError
@@ -72,8 +72,12 @@ class TorchModel(Model):
                 layer.training = False
 
     def digest(self) -> str:
-        digest = hashlib.sha256()
-        for tensor in chain(self.module.parameters(), self.module.buffers()):
-            if tensor.layout is torch.strided and not tensor.is_quantized:
-                digest.update(tensor.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy().data)
-        return digest.hexdigest()
+        return digest_of(self.module)
+
+
+def digest_of(module: nn.Module) -> str:
+    digest = xxhash.xxh3_128()
+    for tensor in chain(module.parameters(), module.buffers()):
+        if tensor.layout is torch.strided and not tensor.is_quantized:
+            digest.update(tensor.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy().data)
+    return digest.hexdigest()

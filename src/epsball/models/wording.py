@@ -19,6 +19,14 @@ def cause(error: BaseException) -> str:
     return f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
 
 
+def check_trusted(risk: str, trust: bool) -> None:
+    if not trust:
+        raise InputError(
+            f"{risk}, and so could run anything on this machine. If you trust where it came from, add "
+            "--trust (in Python, load_model(..., trust=True))."
+        )
+
+
 def need(library: str, extra: str) -> ModuleType:
     """An optional library, or a message with the command that installs it."""
     try:

@@ -10,10 +10,11 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from epsball.models.lens.bridge import graft
-from epsball.models.lens.calls import KINDS, KINKS, STEPS, Function, argument, in_place
+from epsball.models.lens.calls import KINDS, KINKS, STEPS, Function, argument, has_own_weights, in_place
 from epsball.models.lens.kinks import smooth, smooth_max_pool
 from epsball.models.lens.survey import Survey
 from epsball.models.lens.weights import Layer
+from epsball.models.pieces import in_pieces
 
 
 @dataclass(frozen=True)
@@ -23,19 +24,24 @@ class Form:
     through: bool = False  # gradients pass through rounding and sign
     bridge: bool = False  # and across steps outside autograd
     copies: bool = False  # the model changes its input in place, so it gets a copy
+    twin: bool = False  # it is a stand-in that is run
 
     def __str__(self) -> str:
-        parts = ["frozen weights, channels last" if self.fast else "the model as it is"]
+        parts = ["a stand-in with gradients"] * self.twin + ["frozen weights, channels last"] * self.fast
+        parts = parts or ["the model as it is"]
         return ", ".join(parts + ([str(self.reduced).removeprefix("torch.")] if self.reduced else []))
 
 
 class Lens(TorchFunctionMode):
     """Runs a model in one form. A final softmax or sigmoid is left out, so the output is logits."""
 
-    def __init__(self, model: Callable[[Tensor], Tensor], survey: Survey, form: Form) -> None:
+    def __init__(
+        self, model: Callable[[Tensor], Tensor], survey: Survey, form: Form, rows: int | None = None
+    ) -> None:
         super().__init__()
-        self.model, self.survey, self.form = model, survey, form
-        self.layers: dict[int, tuple[Tensor, Layer]] = {}
+        self.model, self.survey, self.form, self.rows = model, survey, form, rows
+        self.layers: dict[tuple[int, int], tuple[Tensor, Layer]] = {}
+        self.flat: tuple[Tensor, int] | None = None  # an image flattened channels last, and its channels
         self.folded = {id(norm[0]) for norm in survey.folds.values()} if form.fast else set()
         self.spreads: dict[tuple[str, int], float] = {}  # of each kink's input, when first seen
         self.seen: Counter[str] = Counter()
@@ -43,8 +49,11 @@ class Lens(TorchFunctionMode):
         self.source: Tensor | None = None  # what a bridge would start from
 
     def __call__(self, x: Tensor, smoothing: float = 0.0) -> Tensor:
-        self.seen.clear()
         self.smoothing = smoothing
+        return in_pieces(self._once, x, self.rows)
+
+    def _once(self, x: Tensor) -> Tensor:
+        self.seen.clear()
         self.source = x if self.form.bridge and x.requires_grad else None
         if self.form.reduced is None:
             with self:
@@ -72,6 +81,10 @@ class Lens(TorchFunctionMode):
                 return self._weighted(function, args, kwargs)
             if kind == "batch_norm" and id(args[1]) in self.folded:
                 return args[0]
+            if place in self.survey.flats and args[0].ndim == 4:
+                # Channels last is flat already, in another order; the layer's weights take that order.
+                self.flat = (args[0].permute(0, 2, 3, 1).flatten(1), args[0].shape[1])
+                return self.flat[0]
             if kind == "view" and not args[0].is_contiguous() and not isinstance(args[-1], torch.dtype):
                 return args[0].reshape(*args[1:], **kwargs)  # channels last cannot be viewed flat
         return function(*args, **kwargs)
@@ -106,14 +119,17 @@ class Lens(TorchFunctionMode):
 
     def _weighted(self, function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Tensor:
         x, weight, bias = args[0], argument(args, kwargs, 1, "weight"), argument(args, kwargs, 2, "bias")
-        if not isinstance(weight, nn.Parameter) or not isinstance(bias, nn.Parameter | None):
-            return function(*args, **kwargs)  # computed anew on each pass
+        if not has_own_weights(args, kwargs):
+            return function(*args, **kwargs)
+        channels = 1
+        if self.flat is not None and self.flat[0] is x:
+            channels, self.flat = self.flat[1], None
         # Logits in bfloat16 have three digits, too few to rank margins by.
         reduced = None if weight is self.survey.head else self.form.reduced
-        if id(weight) not in self.layers:
+        if (key := (id(weight), channels)) not in self.layers:
             norm = self.survey.folds.get(id(weight))
-            self.layers[id(weight)] = (weight, Layer(weight, bias, norm, reduced or weight.dtype))
-        layer = self.layers[id(weight)][1]
+            self.layers[key] = (weight, Layer(weight, bias, norm, reduced or weight.dtype, channels))
+        layer = self.layers[key][1]
         options = {name: value for name, value in kwargs.items() if name not in ("weight", "bias")}
         if reduced is not self.form.reduced:
             with torch.autocast(x.device.type, enabled=False):

@@ -1,0 +1,79 @@
+"""A model that takes images as they are stored, and resizes and crops them itself."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import lru_cache
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+from epsball.core.errors import InputError
+from epsball.core.model import Model, Preprocessing
+from epsball.models.fronted import Fronted
+from epsball.models.resizing import crop_start, fitted, resampling, resized_size
+
+STRIP = 1024  # pixels probed at a time
+
+
+class FullSize(Fronted):
+    option = "--full-size"
+
+    def __init__(self, inner: Model) -> None:
+        used = inner.card.preprocessing
+        if not (used.resize or used.crop):
+            raise InputError(
+                "--full-size perturbs images through the model's resizing, and this model has none. Give "
+                "your pipeline's --resize and --crop, or leave it out."
+            )
+        super().__init__(inner, replace(inner.card, preprocessing=replace(used, full_size=True)))
+
+    def notes(self) -> Iterator[tuple[str, str]]:
+        yield from super().notes()
+        yield (
+            "full-size",
+            "The images were changed at their full size, and distances are measured there. Each verdict is "
+            "the model's after Pillow's own resize and crop.",
+        )
+
+    def step(self, images: Tensor) -> Tensor:
+        return self._by_pillow(levels(images)).to(images)
+
+    def search_step(self, images: Tensor) -> Tensor:
+        """Pillow's own result for the nearest 8-bit image, plus the resized remainder."""
+        whole, used = levels(images), self.card.preprocessing
+        height, width = whole.shape[2:]
+        sides, crop = resized_size((height, width), used), used.crop
+        down, across = (
+            weights(side, sides[axis], (crop or sides)[axis], used).to(images)
+            for axis, side in enumerate((height, width))
+        )
+        remainder = images - torch.from_numpy(whole).to(images) / 255
+        return self._by_pillow(whole).to(images) + down @ (remainder @ across.T)
+
+    def _by_pillow(self, whole: np.ndarray) -> Tensor:
+        pictures = (Image.fromarray(each[0] if len(each) == 1 else each.transpose(1, 2, 0)) for each in whole)
+        rows = [np.atleast_3d(fitted(each, self.card.preprocessing, "An image")) for each in pictures]  # type: ignore[call-overload]
+        return torch.from_numpy(np.stack(rows)).permute(0, 3, 1, 2).contiguous() / 255
+
+
+def levels(images: Tensor) -> np.ndarray:
+    # In NumPy, where the lens does not take this rounding for one of the model's own.
+    return np.rint(images.detach().cpu().numpy() * 255).clip(0, 255).astype(np.uint8)
+
+
+@lru_cache(8)
+def weights(side: int, resized: int, cropped: int, used: Preprocessing) -> Tensor:
+    """[cropped, side]: how much each pixel along one side gives to each of the model's.
+
+    They are read off Pillow by resizing single bright pixels, so they hold for each of its filters.
+    """
+    top, strips = crop_start(resized, cropped, used), []
+    for start in range(0, side, STRIP):
+        count = min(STRIP, side - start)
+        strip = Image.fromarray(np.eye(side, count, -start, np.float32)).resize(
+            (count, resized), resampling(used)
+        )
+        strips.append(np.asarray(strip.crop((0, top, count, top + cropped))))
+    return torch.from_numpy(np.hstack(strips))
