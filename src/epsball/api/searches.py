@@ -11,17 +11,26 @@ from epsball.core.options import Options, check_choice, whole_number
 from epsball.core.protocols import Access, Stop
 from epsball.core.result import Outcome
 from epsball.data import open_data
+from epsball.data.tables import is_unscaled
 from epsball.engine.job import Job
 from epsball.engine.recheck import Check, recheck
 from epsball.engine.search import Method
-from epsball.models.load import load_model
+from epsball.models.load import load_as_recorded, load_model
 from epsball.report.consistency import disagreements
 from epsball.report.result import Result
 from epsball.report.store import load
 from epsball.scheduler import autoattack
 from epsball.scheduler.plan import EFFORTS, plan
 
-SHARED = {field.name for field in fields(Options)} | {"device", "limit", "rows"}
+SHARED = {field.name for field in fields(Options)} | {
+    "device",
+    "limit",
+    "rows",
+    "only",
+    "label",
+    "constraints",
+    "threshold",
+}
 
 
 def audit(
@@ -121,18 +130,13 @@ def verify(result: Outcome | str | PathLike[str], model: Any, x: Any, y: Any = N
     `loading` is passed to `load_model`. By default the model gets the preprocessing that the result records.
     """
     saved = result if isinstance(result, Outcome) else load(result)
-    given = {key: value for key, value in loading.items() if value is not None}
-    opened = load_model(model, **given)
-    wanted, has = saved.card.preprocessing, opened.card.preprocessing
-    differing = [
-        key for key in ("scale", "mean", "std", "resize", "crop") if getattr(wanted, key) != getattr(has, key)
-    ]
-    missing = {key: getattr(wanted, key) for key in differing if key not in given}
-    if saved.card.classes and not opened.card.classes:
-        missing["classes"] = list(saved.card.classes)
-    if missing:
-        opened = load_model(model, **given, **missing)
-    check = recheck(saved, opened, open_data(x, y, card=opened.card, rows=saved.samples.row.tolist()))
+    opened = load_as_recorded(model, saved.card, **loading)
+    table = None if saved.records is None else saved.records.table
+    as_table = (
+        {} if table is None else {"label": table.label, "constraints": table.constraints, "model": opened}
+    )
+    source = open_data(x, y, card=opened.card, rows=saved.samples.row.tolist(), **as_table)
+    check = recheck(saved, opened, source)
     if not isinstance(result, Outcome):
         check.problems += disagreements(Path(result), saved)
     return check
@@ -146,9 +150,11 @@ def _options(eps: Any, norm: str, given: dict[str, Any]) -> Options:
 
 
 def _open(model: Any, x: Any, y: Any, options: Options, given: dict[str, Any]) -> tuple[Any, Any]:
-    opened = load_model(model, device=given.get("device"))
-    selection = {key: given.get(key) for key in ("limit", "rows")}
-    return opened, open_data(x, y, card=opened.card, seed=options.seed, **selection)
+    opened = load_model(model, device=given.get("device"), threshold=given.get("threshold"))
+    selection = {key: given.get(key) for key in ("limit", "rows", "only", "label", "constraints")}
+    if selection["constraints"] is None and options.bounds is None and is_unscaled(opened, x):
+        selection["constraints"] = {}
+    return opened, open_data(x, y, card=opened.card, seed=options.seed, model=opened, **selection)
 
 
 def _finish(running: Job, **question: Any) -> Result:

@@ -11,11 +11,19 @@ from epsball.cli import parsers
 
 threat = partial(Option, rich_help_panel="Threat model")
 search = partial(Option, rich_help_panel="Search")
+table = partial(Option, rich_help_panel="Tables")
 method = partial(Option, rich_help_panel="Method")
 output = partial(Option, rich_help_panel="Output and gates")
 
 DataPath = Annotated[
-    str, Argument(metavar="DATA", help="An .npz with x and y, a folder per class, loose images or IDX files.")
+    str,
+    Argument(
+        metavar="DATA",
+        help="An .npz with x and y, a folder per class, loose images, IDX files, or a CSV or Parquet table.",
+    ),
+]
+Label = Annotated[
+    str | None, table(metavar="COLUMN", help="The column with the labels: a name, a position, first or last.")
 ]
 Effort = Annotated[str, search(metavar="LEVEL", help="quick, standard or thorough.")]
 Out = Annotated[
@@ -60,6 +68,20 @@ class Threat:
     grid: Annotated[
         bool | None,
         threat("--grid/--no-grid", help="Keep examples on 256 levels. By default for 8-bit data."),
+    ] = None
+    mask: Annotated[
+        str | None,
+        threat(
+            metavar="FILE|DIR",
+            help="An image or .npy, white where a change is allowed; or one for each input.",
+        ),
+    ] = None
+    only: Annotated[
+        str | None, threat(metavar="CLASS", help="Attack this class alone. The verdict is then its recall.")
+    ] = None
+    label: Label = None
+    constraints: Annotated[
+        str | None, table(metavar="FILE", help="A TOML or JSON file that says how each column may change.")
     ] = None
 
 

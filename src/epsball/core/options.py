@@ -54,6 +54,7 @@ class Options:
     batch_size: int | None = None
     low_accuracy: str = "warn"
     progress: Callable[[Progress], None] | None = None
+    mask: Any = None
 
     def __post_init__(self) -> None:
         self.norm = canonical(self.norm)

@@ -9,6 +9,7 @@ import torch
 
 from epsball.core.errors import InputError
 from epsball.core.model import Card
+from epsball.core.table import Records
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,9 @@ class Setup:
     layout: str  # of the examples: a value of `Layout`
     image: bool
     class_count: int
+    table: bool = False
+    constrained: bool = False  # by a mask, or by a table's constraints
+    only: int | None = None  # the one class that was attacked
 
 
 @dataclass
@@ -117,6 +121,8 @@ class Outcome:
     complete: bool = True
     planned: int | None = None  # inputs asked for, where an incomplete run holds fewer
     tensor: tuple[torch.device, torch.dtype] | None = None  # set where the user gave tensors
+    records: Records | None = None  # a table's rows before the attack; `examples` then holds cells
+    mask: np.ndarray | None = None  # one, or one for each input
 
     def _as_given(self, values: np.ndarray) -> Any:
         return values if self.tensor is None else torch.from_numpy(values).to(self.tensor[0])
@@ -124,6 +130,9 @@ class Outcome:
     @property
     def x(self) -> Any:
         """One row per input: the example, or the input itself."""
+        if self.records is not None:
+            frame = self.records.holding(self.examples)
+            return self._as_given(frame.to_numpy(copy=True)) if self.records.from_array else frame
         found = self._as_given(self.examples)
         return found if self.tensor is None else found.to(self.tensor[1])
 

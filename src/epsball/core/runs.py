@@ -20,6 +20,7 @@ class Block:
     goal: Goal
     logits: Tensor  # the clean outputs; one-hot where the model gives labels alone
     prediction: Tensor
+    bounds: tuple[Tensor, Tensor] | None = None  # like `origin`, where each input has its own
 
     def __len__(self) -> int:
         return len(self.origin)
@@ -64,7 +65,10 @@ class Runs:
     def ball(self) -> Ball:
         threat = self.block.threat
         centre = self.block.origin.index_select(0, self.input)
-        return Ball(threat.norm, centre, self.radius, threat.space.low, threat.space.high)
+        if self.block.bounds is None:
+            return Ball(threat.norm, centre, self.radius, threat.space.low, threat.space.high)
+        low, high = (end.index_select(0, self.input) for end in self.block.bounds)
+        return Ball(threat.norm, centre, self.radius, low, high)
 
     @property
     def progress(self) -> Tensor:

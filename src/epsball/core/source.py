@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from epsball.core.result import Finding
+from epsball.core.table import Records
 
 
 @dataclass(frozen=True)
@@ -34,3 +35,6 @@ class Source:
     files: tuple[str, ...] | None = None  # each row's file name, by its number in the whole data
     classes: tuple[str, ...] | None = None  # from folder names, where the model has none
     findings: list[Finding] = field(default_factory=list)  # may grow while batches are read
+    records: Records | None = None  # for a table: all of it, whichever rows were chosen
+    donors: Batch | None = None  # rows of the whole table, for searches to start from
+    only: int | None = None  # the one class that was chosen

@@ -66,6 +66,16 @@ class Space:
         return self.span / LEVELS if self.grid else 0.0
 
     @property
+    def steps(self) -> Tensor:
+        """[values]: the smallest change of each; 0 for a real number."""
+        return self.low.new_full((self.values,), self.level)
+
+    @property
+    def largest(self) -> float:
+        """The size of value whose rounding a check must allow for."""
+        return float(torch.maximum(self.low.abs(), self.high.abs()).max())
+
+    @property
     def coarse(self) -> bool:
         """Whether `snap` can move a point."""
         return self.grid or self.dtype in (torch.float16, torch.bfloat16)

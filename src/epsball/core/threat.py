@@ -9,6 +9,7 @@ from torch import Tensor
 from epsball.core.ball import Ball
 from epsball.core.norms import L0, Linf, Norm
 from epsball.core.space import Space
+from epsball.core.table_space import TableSpace
 
 
 @dataclass(frozen=True)
@@ -30,13 +31,14 @@ class Threat:
 
     def admits(self, distance: Tensor) -> Tensor:
         """Whether a distance is within the radius, give or take float32's rounding of a point."""
-        scale = float(torch.maximum(self.space.low.abs(), self.space.high.abs()).max())
-        return distance <= self.radius * (1 + 2e-6) + min(6e-8 * scale, 1e-3 * self.radius)
+        return distance <= self.radius * (1 + 2e-6) + min(6e-8 * self.space.largest, 1e-3 * self.radius)
 
     def snap(self, ball: Ball, x: Tensor) -> Tensor:
         """A valid point in the ball that goes the way of `x`, which should be in or near the ball."""
         if not self.space.coarse:
             return x
+        if isinstance(self.space, TableSpace):
+            return self.space.nearest(ball, x)
         snapped = self.space.snap(x)
         if self.eps is None or isinstance(self.norm, L0) or (isinstance(self.norm, Linf) and self.space.grid):
             return snapped

@@ -10,6 +10,8 @@ from torch import Tensor
 from epsball.core.errors import InputError
 from epsball.core.model import Card
 from epsball.data.names import numbers_for
+from epsball.models.estimators import FittedCard
+from epsball.models.estimators.structure import class_text
 from epsball.models.text import entries, read_text
 from epsball.models.wording import cause, some
 
@@ -18,11 +20,28 @@ def class_numbers(y: Any, size: int | None, card: Card) -> Tensor | None:
     """One class number for each of `size` inputs, on the CPU."""
     if y is None:
         return None
-    ready = isinstance(y, Tensor) and y.dtype == torch.int64 and y.dim() == 1
+    ready = (
+        isinstance(y, Tensor) and y.dtype == torch.int64 and y.dim() == 1 and not isinstance(card, FittedCard)
+    )
     labels = y.cpu() if ready else torch.from_numpy(_numbers(_array(y), card).astype(np.int64))
     if size is not None and len(labels) != size:
         raise InputError(f"There are {size:,} inputs but {len(labels):,} labels. Give one label per input.")
     return labels
+
+
+def rows_of_class(only: Any, labels: Tensor | None, card: Card, among: np.ndarray) -> tuple[int, np.ndarray]:
+    """The number of the class `only`, and those of the rows `among` that have it, given their `labels`."""
+    if labels is None:
+        raise InputError(
+            "--only picks inputs by their labels, and the data has none. For a table, add --label."
+        )
+    (number,) = numbers_for([class_text(only)], card)
+    if number is None or not bool((labels == number).any()):
+        names = [card.classes[each] if card.classes else each for each in labels.unique().tolist()]
+        raise InputError(
+            f"--only names {only!r}, and no input has that class. The labels are {some(names, 12)}."
+        )
+    return number, among[labels.numpy() == number]
 
 
 def from_lines(path: Path) -> list[str]:
@@ -44,6 +63,8 @@ def _array(y: Any) -> np.ndarray:
 def _numbers(labels: np.ndarray, card: Card) -> np.ndarray:
     if labels.size == len(labels):
         labels = labels.reshape(-1)
+    if isinstance(card, FittedCard) and labels.dtype.kind in "biuf" and labels.ndim == 1:
+        labels = np.array([class_text(each) for each in labels])
     if labels.dtype.kind in "US" and labels.ndim == 1:
         return _named(labels, card)
     if labels.dtype.kind not in "biuf":

@@ -50,7 +50,7 @@ def numbers_for(names: Sequence[str], card: Card) -> list[int | None]:
     """Each name's class: by the model's names, or else read as a number."""
     found = [class_number(name, card) for name in names]
     # Where the model's own names are numbers, "3" is a name, and must not be read as the fourth class.
-    if all(name.isdecimal() for name in card.classes or ("",)):
+    if all(name.removeprefix("-").isdecimal() for name in card.classes or ("",)):
         return found
     return [int(name) if name.isdecimal() else number for name, number in zip(names, found, strict=True)]
 

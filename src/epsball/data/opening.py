@@ -2,37 +2,75 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from PIL import Image
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset, IterableDataset
 
 from epsball.core.errors import InputError
-from epsball.core.model import Card
-from epsball.core.source import Source
+from epsball.core.model import Card, Model
+from epsball.core.source import Source, joined
 from epsball.data import arrays, datasets, folders, idx, npz
 from epsball.data.images import is_image_name
-from epsball.data.labels import from_lines
+from epsball.data.labels import from_lines, rows_of_class
 from epsball.data.selection import Selection
+from epsball.data.tables import is_table
 
-KINDS = "an .npz or .npy file, an IDX file, image files, or a folder of images"
+KINDS = "a CSV or Parquet table, an .npz or .npy file, an IDX file, image files, or a folder of images"
 
 
 def open_data(
-    x: Any, y: Any = None, *, card: Card, limit: int | None = None, rows: Any = None, seed: int = 0
+    x: Any,
+    y: Any = None,
+    *,
+    card: Card,
+    limit: int | None = None,
+    rows: Any = None,
+    seed: int = 0,
+    only: Any = None,
+    label: Any = None,
+    constraints: Any = None,
+    model: Model | None = None,
 ) -> Source:
     """Inputs and labels as a stream of batches. `y` takes the place of any labels that `x` carries.
 
-    `rows` picks rows, in the order given; `limit` then takes a seeded random sample of them.
+    `rows` picks rows, in the order given; `only` keeps those of one class; `limit` then takes a seeded
+    random sample. `label` and `constraints` are for tables, as is `model`, which may know its columns.
     """
     selection = Selection(limit, rows, seed)
     if y is None and _is_pair(x):
         x, y = x
-    if _is_path(y):
+    table = is_table(x) or (constraints is not None and isinstance(x, Tensor | np.ndarray))
+    if _is_path(y) and not (table and isinstance(y, str) and not os.path.isfile(y)):  # else a column's name
         y = _read_labels(_existing(y))
+    if table:
+        from epsball.data.tables.opening import open_table
+
+        return open_table(
+            _existing(x) if _is_path(x) else x, y, card, selection, model, label, constraints, only
+        )
+    if label is not None or constraints is not None:
+        raise InputError(
+            "--label and --constraints are for tables: CSV, Parquet or a data frame. Leave them out."
+        )
+    if only is None:
+        return _open(x, y, card, selection)
+    whole = _open(x, y, card, Selection(None, rows, seed))
+    if whole.size is None:
+        raise InputError("only= reads the data twice, which a stream does not allow. Filter it beforehand.")
+    listed = joined([replace(batch, x=torch.zeros(len(batch.x))) for batch in whole.batches()])
+    number, chosen = rows_of_class(
+        only, listed.y, replace(card, classes=card.classes or whole.classes), listed.rows
+    )
+    return replace(_open(x, y, card, Selection(limit, chosen, seed)), only=number)
+
+
+def _open(x: Any, y: Any, card: Card, selection: Selection) -> Source:
     if isinstance(x, Tensor | np.ndarray) and not _lists_files(x):
         return arrays.open_array(x, y, card, selection)
     if _is_path(x):
@@ -45,7 +83,7 @@ def open_data(
         return datasets.open_items(x, y, card, selection)
     if isinstance(x, Mapping):
         x, carried = datasets.split(x)
-        return open_data(x, carried if y is None else y, card=card, limit=limit, rows=rows, seed=seed)
+        return _open(x, carried if y is None else y, card, selection)
     if _lists_files(x):
         return folders.open_files([_existing(each) for each in x], y, card, selection)
     if hasattr(x, "__array__") or (isinstance(x, list | tuple) and not (x and datasets.is_item(x[0]))):

@@ -45,6 +45,9 @@ class Selection:
             chosen = np.arange(size) if self.rows is None else self.listed(size, files)
         if len(chosen) == 0:
             raise InputError(f"--rows picks none of the {size:,} rows. {FORMS}")
+        return self.sample(chosen)
+
+    def sample(self, chosen: np.ndarray) -> np.ndarray:
         if self.limit is None or self.limit >= len(chosen):
             return chosen
         return chosen[np.sort(self.generator().choice(len(chosen), self.limit, replace=False))]

@@ -11,6 +11,7 @@ from epsball.core.source import Batch
 from epsball.engine.judge import Verdict
 from epsball.engine.ledger import Ledger
 from epsball.engine.subject import Subject
+from epsball.engine.tables import TableMeter
 from epsball.engine.verify import measure, rejudge
 
 
@@ -31,9 +32,13 @@ def close(subject: Subject, batch: Batch, ledger: Ledger, clean: Verdict, answer
     examples = untouched.clone(memory_format=torch.contiguous_format)
     found = ledger.distance.isfinite().nonzero()[:, 0]
     originals = batch.x[found.to(examples.device)]
-    rows = space.decode(ledger.x[found], originals)
+    if isinstance(subject.meter, TableMeter):
+        rows = subject.meter.anchor.records(found, ledger.x[found]).to(examples.device)
+    else:
+        rows = space.decode(ledger.x[found], originals)
 
-    size, allowed = measure(space, options.norm, options.eps, originals, rows)
+    mask = None if subject.masks is None else subject.masks.current[found.cpu()]
+    size, allowed = measure(space, options.norm, options.eps, originals, rows, mask)
     if not bool(allowed.all()):
         subject.note(
             "rejected", "Some examples lay outside the threat model, and were thrown out.", warning=True

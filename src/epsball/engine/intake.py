@@ -16,6 +16,7 @@ from epsball.core.options import Options
 from epsball.core.source import Batch, Source, joined
 from epsball.core.space import Layout, Space
 from epsball.core.threat import Threat
+from epsball.models.estimators import FittedCard
 
 BLOCK_VALUES = 2**24
 BLOCK_ROWS = 10_000
@@ -149,7 +150,8 @@ def encoded(space: Space, batch: Batch) -> Tensor:
                 f"The inputs run from {least:.4g} to {most:.4g}, outside the bounds "
                 f"{float(space.low.min()):g} to {float(space.high.max()):g}. "
                 "If they are normalised images, give the raw ones and move the "
-                "normalisation to --mean and --std. Otherwise give their range: bounds=(low, high)."
+                "normalisation to --mean and --std. If they are a table, give a data frame. "
+                "Otherwise give their range: bounds=(low, high)."
             )
         x = clamped
     if space.grid and float((space.snap(x) - x).abs().max()) > 0.01 * space.level:
@@ -190,7 +192,8 @@ class Targets:
         wanted = text.strip().casefold()
         # ImageNet's names list synonyms: "tench, Tinca tinca".
         synonyms = [[part.strip() for part in name.split(",")] for name in names]
-        if wanted.removeprefix("-").isdecimal():
+        by_value = isinstance(self.card, FittedCard) and all(name.lstrip("-").isdecimal() for name in names)
+        if wanted.removeprefix("-").isdecimal() and not by_value:
             return int(wanted)
         for choices in ([[name] for name in names], [[name] for name in ids], synonyms):
             found = [number for number, options in enumerate(choices) if wanted in options]

@@ -26,6 +26,7 @@ from epsball.engine.oracle import BlockOracle
 from epsball.engine.search import Search
 from epsball.engine.subject import Subject
 from epsball.models import generators
+from epsball.models.frames import reading
 
 
 @functools.cache
@@ -62,7 +63,7 @@ class Job:
     ) -> None:
         self.model, self.source, self.plan, self.brief = model, source, plan, brief
         self.options = replace(options, queries=model.limit_for(source.size, options.queries))
-        self.card = replace(model.card, classes=model.card.classes or source.classes)
+        self.card = replace(model.card, classes=reading(model, source).card.classes or source.classes)
         self.targets = (
             None if options.target is None else intake.Targets(options.target, self.card, source.size)
         )
@@ -89,7 +90,9 @@ class Job:
 
     def _begin(self, first: Batch) -> None:
         look_twice = not self.brief or len(first.x) > 8
-        self.subject = subject = Subject(self.model, self.card, self.options, first, self.targets, look_twice)
+        self.subject = subject = Subject(
+            self.model, self.card, self.options, first, self.targets, look_twice, self.source
+        )
         self.search = search = self.plan(subject.access)
         self.device = None if self.source.as_numpy else first.x.device
         subject.meter.limit = subject.meter.limit or search.queries
@@ -108,7 +111,7 @@ class Job:
         done = clean.fooled | (clean.prediction < 0)
         if block.goal.targeted:  # reaching the true class would only mend the input
             done |= block.goal.subject == block.goal.label
-        ledger = Ledger(block, subject.judge, self.search.stop, done, subject.access == "labels")
+        ledger = subject.ledger(block, self.search.stop, done)
         generator = generators.generator_for(self.options.seed, number, self.model.device)
         ask = BlockOracle(ledger, self.forms, subject.contact, generator, first=number == 0)
         try:
@@ -151,7 +154,7 @@ class Job:
 
     def _outcome(self, started: float, question: dict[str, Any]) -> Outcome:
         options, subject, search = self.options, self.subject, self.search
-        meter, space = subject.meter, subject.threat.space
+        meter, space, records = subject.meter, subject.threat.space, self.source.records
         if meter.broken_gradients:
             subject.note(
                 "nan-gradient", "Some gradients held NaN or infinite values, which were read as zero.", True
@@ -180,6 +183,9 @@ class Job:
             layout=space.layout.value,
             image=space.is_image,
             class_count=meter.reader.classes,
+            table=records is not None,
+            constrained=subject.masks is not None or bool(records and records.table.confined),
+            only=self.source.only,
         )
         samples, files = self.collector.samples(), self.source.files
         form = str(self.forms or "the model as it is")
@@ -196,4 +202,6 @@ class Job:
             moves=list(search.moves.values()),
             trace=np.concatenate(self.collector.traces),
             tensor=None if self.device is None else (self.device, self.collector.dtype),
+            records=None if records is None else records.take(samples.row),
+            mask=None if subject.masks is None else subject.masks.kept(samples.row),
         )

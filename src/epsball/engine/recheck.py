@@ -6,16 +6,18 @@ import numpy as np
 import torch
 
 from epsball.core.errors import InputError
-from epsball.core.model import Model
+from epsball.core.model import Card, Model
 from epsball.core.options import Options
 from epsball.core.protocols import Access
 from epsball.core.result import Outcome
 from epsball.core.source import Batch, Source
+from epsball.core.table import changed
 from epsball.engine import intake
 from epsball.engine.closing import as_array
 from epsball.engine.job import borrowed
 from epsball.engine.subject import Subject
 from epsball.engine.verify import measure, rejudge
+from epsball.models.frames import reading
 
 
 @dataclass
@@ -35,16 +37,19 @@ def recheck(saved: Outcome, model: Model, source: Source) -> Check:
     low, high = (np.array(end, float) for end in setup.bounds)
     bounds = (np.nan_to_num(low, nan=-np.inf), np.nan_to_num(high, nan=np.inf))
     access: Access | None = "labels" if setup.access == "labels" else None
-    options = Options(
-        setup.eps, setup.norm, access=access, bounds=bounds, grid=setup.grid, low_accuracy="ignore"
-    )
-    targets = intake.Targets(saved.samples.target, model.card, None) if setup.targeted else None
+    options = Options(setup.eps, setup.norm, access=access, low_accuracy="ignore", mask=saved.mask)
+    if not setup.table:
+        options = replace(options, bounds=bounds, grid=setup.grid)
+    elif source.records is None:
+        raise InputError("The result is of a table. Give the same table.")
+    card = reading(model, source).card
+    targets = intake.Targets(saved.samples.target, Card(card.name), None) if setup.targeted else None
     faults: dict[str, list[int]] = {}
     start, subject = 0, None
     with borrowed(model, setup.seed + 1):  # a random model gets draws of its own
         for batch in intake.blocks(source):
             batch = batch if setup.labelled else replace(batch, y=None)
-            subject = subject or Subject(model, model.card, options, batch, targets, look_twice=True)
+            subject = subject or Subject(model, card, options, batch, targets, True, source)
             rows = slice(start, start := start + len(batch.x))
             for text, wrong in check_block(saved, rows, subject, batch, check).items():
                 faults.setdefault(text, []).extend(batch.rows[wrong].tolist())
@@ -58,9 +63,14 @@ def recheck(saved: Outcome, model: Model, source: Source) -> Check:
                 f" and {len(found) - 10} more" if len(found) > 10 else ""
             )
             check.problems.append(f"{text}: row{'s' * (len(found) > 1)} {listed}.")
+    if saved.records is not None and source.records is not None:
+        if saved.records.table.columns != source.records.table.columns:
+            check.notes.append("This table's ranges or categories differ from those that the result records.")
+        if changed(saved.records.cells, source.records.cells[saved.samples.row]).any():
+            check.problems.append("The original rows that the result records differ from the table's.")
     if saved.provenance.model_hash not in (None, model.digest()):
         check.notes.append("This model's weights differ from those that the result records.")
-    if subject is not None and subject.contact.random:
+    if subject is not None and subject.contact.random and not model.varied:
         check.notes.append("The model is random, so inputs near its boundary can come out either way.")
     if not saved.complete:
         check.notes.append("The result is marked as incomplete.")
@@ -81,12 +91,12 @@ def check_block(
             f"{tuple(batch.x.shape[1:])}. Give the data and preprocessing that the result was made with."
         )
     block, clean = subject.open(batch)
+    mask = None if subject.masks is None else subject.masks.current
     size, allowed = map(
-        as_array, measure(subject.threat.space, saved.setup.norm, saved.setup.eps, batch.x, examples)
+        as_array, measure(subject.threat.space, saved.setup.norm, saved.setup.eps, batch.x, examples, mask)
     )
-    changed = size != 0
     fooled, prediction = as_array(clean.fooled).copy(), as_array(clean.prediction).copy()
-    judged = np.flatnonzero(changed & allowed)
+    judged = np.flatnonzero((size != 0) & allowed)
     verdict = rejudge(
         subject.judge, torch.from_numpy(judged).to(subject.model.device), examples[judged], block.goal
     )

@@ -11,18 +11,29 @@ from epsball.core.goal import Goal
 from epsball.core.model import Card, Model
 from epsball.core.options import Options
 from epsball.core.outputs import predicted
+from epsball.core.protocols import Stop
 from epsball.core.result import Finding
 from epsball.core.runs import Block
-from epsball.core.source import Batch
+from epsball.core.source import Batch, Source
+from epsball.data.masks import read_mask
 from epsball.engine import intake, sanity
 from epsball.engine.contact import meet
 from epsball.engine.forms import batch_size
 from epsball.engine.judge import DRAWS, Judge, Verdict
+from epsball.engine.ledger import Ledger
+from epsball.engine.masks import Masks
 from epsball.engine.meter import Meter
+from epsball.engine.tables import TableLedger, TableMeter, out_of_reach, table_threat
+from epsball.models.frames import TableReader, reading
+
+ESTIMATOR_VALUES = 2**20  # in one call, which costs an estimator far more than a row does
 
 
 class Subject:
-    """Made from the first block. `look_twice` spends a few queries to learn whether the model is random."""
+    """Made from the first block. `look_twice` spends a few queries to learn whether the model is random.
+
+    A table or a mask needs the `source` that the block is from.
+    """
 
     def __init__(
         self,
@@ -32,20 +43,35 @@ class Subject:
         first: Batch,
         targets: intake.Targets | None,
         look_twice: bool,
+        source: Source | None = None,
     ) -> None:
+        records = None if source is None else source.records
+        model = model if source is None else reading(model, source)
         self.model, self.card, self.options, self.targets = model, card, options, targets
         self.findings: dict[str, Finding] = {}
         self.labelled = first.y is not None
-        self.threat = intake.threat_for(
-            intake.space_for(first.x, options.bounds, options.grid, model.device), options
-        )
-        self._first: Tensor | None = intake.encoded(self.threat.space, first)
-        self.meter = meter = Meter(model, self.threat.space, options.queries or model.queries)
+        self.source, self.masks, limit = source, None, options.queries or model.queries
+        if records is None:
+            space = intake.space_for(first.x, options.bounds, options.grid, model.device)
+            self.threat, self.meter = intake.threat_for(space, options), Meter(model, space, limit)
+        else:
+            self.threat = table_threat(records.table, options, model.device)
+            self.meter = TableMeter(model, self.threat, limit)
+            self.findings |= {each.code: each for each in out_of_reach(self.threat)}
+        if options.mask is not None and source is not None:
+            mask = read_mask(options.mask, card, source)
+            self.masks = Masks(mask, self.threat.space, tuple(first.x.shape[1:]), source.size)
+        meter = self.meter
+        self._first: Tensor | None = self._encoded(first)
         meter.begin(len(first.x))
         meter.batch = options.batch_size or meter.batch
         self.contact = contact = meet(meter, self._first, options.access, look_twice)
         self.access = contact.access
-        meter.batch = options.batch_size or batch_size(contact, self.threat.space.values, model.device)
+        meter.batch = options.batch_size or (
+            ESTIMATOR_VALUES // self.threat.space.values + 1
+            if isinstance(model, TableReader) and not contact.survey.activations
+            else batch_size(contact, self.threat.space.values, model.device)
+        )
         self.judge = Judge(meter, DRAWS if contact.random else 1, contact.precision)
         self._check_model()
 
@@ -55,7 +81,7 @@ class Subject:
     def open(self, batch: Batch, confidence: float = 0.0) -> tuple[Block, Verdict]:
         """Check a block's rows, and get the model's clean verdict on them."""
         meter, reader, first = self.meter, self.meter.reader, self._first is not None
-        x = intake.encoded(self.threat.space, batch) if self._first is None else self._first
+        x = self._encoded(batch) if self._first is None else self._first
         self._first = None
         inputs = torch.arange(len(x), device=x.device)
         label = None if batch.y is None else batch.y.to(x.device)
@@ -78,13 +104,33 @@ class Subject:
 
         if label is None:
             label = predicted(logits).clamp_min(0)
-            label = label if self.judge.draws == 1 else self.judge(inputs, x, Goal(label)).logits.argmax(1)
+            label = (
+                label
+                if self.judge.draws == 1
+                else self.judge.unchanged(inputs, x, Goal(label)).logits.argmax(1)
+            )
         intake.check_classes("label", label, reader.classes, batch.rows)
         goal = Goal(label, self._aim(logits, batch), self.targets is not None, confidence)
-        clean = self.judge.of(logits, goal) if self.judge.draws == 1 else self.judge(inputs, x, goal)
-        block = Block(self.threat, x, goal, clean.logits, clean.prediction)
+        clean = (
+            self.judge.of(logits, goal) if self.judge.draws == 1 else self.judge.unchanged(inputs, x, goal)
+        )
+        block = Block(self.threat, x, goal, clean.logits, clean.prediction, self._bounds(batch, x))
         self._check_outputs(block, batch, first)
         return block, clean
+
+    def ledger(self, block: Block, stop: Stop, done: Tensor) -> Ledger:
+        kind = TableLedger if isinstance(self.meter, TableMeter) else Ledger
+        return kind(block, self.judge, stop, done, self.access == "labels")
+
+    def _encoded(self, batch: Batch) -> Tensor:
+        if isinstance(self.meter, TableMeter):
+            return self.meter.hold(batch.x).origin
+        return intake.encoded(self.threat.space, batch)
+
+    def _bounds(self, batch: Batch, x: Tensor) -> tuple[Tensor, Tensor] | None:
+        if isinstance(self.meter, TableMeter):
+            return self.meter.anchor.low, self.meter.anchor.high
+        return None if self.masks is None else self.masks.bounds(batch, x)
 
     def _aim(self, logits: Tensor, batch: Batch) -> Tensor | None:
         if self.targets is None:
@@ -98,6 +144,8 @@ class Subject:
         return aim
 
     def _check_model(self) -> None:
+        for code, text in self.contact.notes:
+            self.note(code, text)
         meter, names = self.meter, self.card.classes
         if names and meter.reader.kind != "labels" and len(names) != meter.reader.classes:
             what = "class names" if self.model.card.classes else "class folders"
@@ -115,6 +163,7 @@ class Subject:
                 raise InputError(
                     f"The model is random, so a check takes {DRAWS} queries. Allow {6 * DRAWS} or more."
                 )
+        if self.contact.random and not self.model.varied:
             averaged = " Gradients were averaged over several draws." if self.access == "gradients" else ""
             self.note(
                 "random",
@@ -141,11 +190,14 @@ class Subject:
             first
             and self.labelled
             and mode != "ignore"
+            and (self.source is None or self.source.only is None)  # a rare class may well be missed often
             and sanity.near_chance(block, self.meter.reader.classes)
         ):
             right = int((block.prediction == block.goal.label).sum())
             cause = sanity.likely_cause(
-                block, self.meter, may_probe=mode == "stop" and self.model.queries is None
+                block,
+                self.meter,
+                may_probe=mode == "stop" and self.model.queries is None and block.bounds is None,
             )
             text = f"The model gets {right} of {len(block)} clean inputs right, which is near chance. {cause}"
             if mode == "stop":

@@ -7,15 +7,30 @@ from torch import Tensor
 
 from epsball.core.goal import Goal
 from epsball.core.space import Space
+from epsball.core.table_space import TableSpace
 from epsball.engine.judge import Judge, Verdict
+from epsball.engine.tables import TableMeter
+from epsball.engine.verify_records import measure_records
 
 ORDERS = {"linf": math.inf, "l2": 2.0, "l1": 1.0, "l0": 0.0, "l0-pixels": 0.0}
 
 
 def measure(
-    space: Space, norm: str, eps: float | None, originals: Tensor, examples: Tensor
+    space: Space,
+    norm: str,
+    eps: float | None,
+    originals: Tensor,
+    examples: Tensor,
+    mask: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
-    """Each example's distance, and whether it is within the radius, the bounds and the grid."""
+    """Each example's distance, and whether it is within the radius, the bounds, the grid and its mask."""
+    if isinstance(space, TableSpace):
+        return measure_records(space.table, ORDERS[norm], eps, originals.cpu(), examples.cpu())
+    if mask is not None:
+        distance, allowed = measure(space, norm, eps, originals, examples)
+        scaled = originals if originals.dtype == examples.dtype else originals / 255
+        strays = torch.where(mask.to(examples.device), scaled.to(examples.device), examples)
+        return distance, allowed & (measure(space, "linf", None, originals, strays)[0] <= 1e-6 * space.span)
     low, high = space.low.cpu().double(), space.high.cpu().double()
     slack = 1.2e-7 * float(max(low.abs().max(), high.abs().max()))  # float32's rounding of a value
 
@@ -55,4 +70,7 @@ def rejudge(judge: Judge, inputs: Tensor, examples: Tensor, goal: Goal) -> Verdi
     """A fresh verdict on the very rows that the user gets."""
     if not len(inputs):
         return judge.of(torch.zeros(0, judge.meter.reader.classes, device=inputs.device), goal[inputs])
+    if isinstance(judge.meter, TableMeter):
+        with judge.meter.showing(inputs, examples) as x:
+            return judge(inputs, x, goal[inputs])
     return judge(inputs, judge.meter.space.encode(examples), goal[inputs])

@@ -1,0 +1,154 @@
+"""Learning what each column holds, from the whole table and the constraints."""
+
+from collections.abc import Iterator
+from itertools import groupby
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from epsball.core.errors import InputError
+from epsball.core.result import Finding
+from epsball.core.table import Column, OneHot, Table
+from epsball.data.tables.constraints import Constraints
+from epsball.models.estimators.structure import class_text
+
+MOST_CATEGORIES = 1000  # beyond this a column is an id or free text, and is held fixed
+FEWEST_ROWS = 30
+TRIMMED = 0.01  # of the values at each end, and at least one
+
+
+def plain_name(name: Any) -> str | int:
+    return int(name) if isinstance(name, Integral) else str(name)
+
+
+def describe(values: pd.Series, rules: Constraints, known: list[Any] | None) -> tuple[Column, np.ndarray]:
+    """The column and its cells. `known` are the categories that the model was fitted on, if it has any."""
+    name = plain_name(values.name)
+    if values.dtype == object:
+        values = values.infer_objects()
+    if known is not None or values.name in rules.lists["categories"] or values.dtype.kind not in "biuf":
+        return as_categories(name, values, rules, known or [])
+    cells = values.to_numpy(float, na_value=np.nan)
+    if np.isinf(cells).any():
+        raise InputError(f"The column {name!r} holds an infinity. Replace it, or leave the cell empty.")
+    present = cells[~np.isnan(cells)]
+    if not len(present):
+        return Column(name, str(values.dtype), "fixed"), cells
+    loose = values.name in rules.lists["continuous"]
+    whole = bool((present == present.round()).all()) and not loose
+    low, high = rules.values["bounds"].get(values.name, (float(present.min()), float(present.max())))
+    if values.dtype.kind in "biu" and not loose:  # never more than the type can hold
+        kind = np.dtype(getattr(values.dtype, "numpy_dtype", values.dtype))
+        least, most = (0, 1) if kind.kind == "b" else (np.iinfo(kind).min, np.iinfo(kind).max)
+        low, high = max(least, -np.inf if low is None else low), min(most, np.inf if high is None else high)
+        low, high = (None if abs(end) > 2**62 else float(end) for end in (low, high))
+    unit = rules.values["units"].get(values.name) or typical_range(present)
+    unit = unit or (high - low if low is not None and high is not None else 0) or abs(present[0]) or 1.0
+    dtype = "float64" if loose and values.dtype.kind != "f" else str(values.dtype)
+    most = rules.values["max_change"].get(values.name)
+    rule = rules.rule(values.name)
+    middle = float(np.median(present))
+    return Column(
+        name, dtype, rule, whole=whole, middle=middle, unit=float(unit), low=low, high=high, most=most
+    ), cells
+
+
+def remarks(table: Table, rows: int) -> Iterator[Finding]:
+    """Where what was learned from the data holds the attacker back, and so could flatter the model."""
+    if many := [each.name for each in table.columns if len(each.categories or ()) > MOST_CATEGORIES]:
+        text = f"These columns have over {MOST_CATEGORIES:,} different values, and were held fixed: {some(many)}."
+        yield Finding("many-categories", text, warning=True)
+    free = [each for each in table.columns if each.rule != "fixed"]
+    mend = "Give more rows and pick among them with --rows, or set `bounds` and `units` in --constraints."
+    if rows < FEWEST_ROWS:
+        text = f"The columns' ranges were learned from {rows} rows only, and may be too narrow. {mend}"
+        yield Finding("few-rows", text, warning=True)
+    elif flat := [each.name for each in free if each.low is not None and each.low == each.high]:
+        text = f"These columns hold one value only, and so were not changed: {some(flat)}."
+        yield Finding("constant-columns", f"{text} To let them move, set their `bounds` in --constraints.")
+
+
+def typical_range(values: np.ndarray) -> float:
+    """Without the ends or, where nearly all values are one and the same, the usual step away from it."""
+    ordered = np.sort(values)
+    cut = max(1, int(TRIMMED * len(ordered))) if len(ordered) > 4 else 0
+    if spread := ordered[-1 - cut] - ordered[cut]:
+        return float(spread)
+    steps = np.abs(ordered - ordered[cut])
+    return float(np.quantile(steps[steps > 0], 0.5, method="lower")) if steps.any() else 0.0
+
+
+def as_categories(
+    name: Any, values: pd.Series, rules: Constraints, known: list[Any]
+) -> tuple[Column, np.ndarray]:
+    rule, dtype = rules.rule(values.name), str(values.dtype)
+    if rule in ("rising", "falling") and not getattr(values.dtype, "ordered", False):
+        raise InputError(
+            f"The column {name!r} holds categories, which have no order. Take it out of `{rule}`."
+        )
+    if values.dtype.kind in "mM":
+        values, rule = values.astype(str).where(values.notna()), "fixed"
+    if isinstance(values.dtype, pd.CategoricalDtype):  # its own order may be the model's encoding
+        kinds = values.cat.categories.tolist()
+    else:
+        kinds = values.dropna().unique().tolist()
+        seen = set(map(class_text, kinds))
+        kinds += [each for each in known if pd.notna(each) and class_text(each) not in seen | {"", "?"}]
+        kinds.sort(key=lambda each: (isinstance(each, str), each))
+    # In a frame "None" may well be a category, since whoever made it has dealt with missing cells.
+    marks = [each for each in kinds if isinstance(each, str) and each.strip() in ("", "?")]
+    blank = marks[0] if marks and dtype != "category" and not values.isna().any() else None
+    kinds = [each for each in kinds if each != blank]
+    cells = pd.Index(kinds, dtype=object).get_indexer(values.astype(object)).astype(float)
+    cells[cells < 0] = np.nan
+    rule = "fixed" if len(kinds) > MOST_CATEGORIES else rule
+    return Column(name, dtype, rule, kinds, blank, getattr(values.dtype, "ordered", False)), cells
+
+
+def one_hot_groups(columns: list[Column], cells: np.ndarray, declared: list[list[int]]) -> list[OneHot]:
+    """Those declared, and runs of 0/1 columns that cannot exclude each other by chance."""
+    binary = (np.isin(cells, (0, 1)) | np.isnan(cells)).all(0) & [each.whole for each in columns]
+    cells, groups = np.nan_to_num(cells), list(declared)
+    for group in declared:
+        if len(group) < 2 or not binary[group].all() or (cells[:, group].sum(1) > 1).any():
+            raise InputError(
+                f"The columns {[columns[at].name for at in group]} are not one-hot: they must hold 0 or 1, with "
+                "at most one 1 in a row. Give each group as a list of its own, or as a pattern such as colour_*."
+            )
+        binary[group] = False
+
+    def stem(at: int) -> str:
+        return str(columns[at].name).replace("=", "_").rpartition("_")[0]
+
+    def keep(group: list[int]) -> None:
+        counts, sums = cells[:, group].sum(0), cells[:, group].sum(1)
+        clashes = (counts.sum() ** 2 - (counts**2).sum()) / 2 / len(cells)  # were they independent
+        named = bool(stem(group[0])) and len(set(map(stem, group))) == 1
+        if len(group) > 1 and sums.max() == 1 and (clashes >= 5 or (named and sums.min() == 1)):
+            groups.append(group)
+            binary[group] = False
+
+    for start in range(len(columns)):  # exactly one in every row
+        end, sums = start, np.zeros(len(cells))
+        while end < len(columns) and binary[end] and sums.max() <= 1 and sums.min() < 1:
+            sums, end = sums + cells[:, end], end + 1
+        # A category that these rows lack leaves a column of zeros, which only its name ties to the group.
+        while (
+            start < end < len(columns)
+            and binary[end]
+            and not cells[:, end].any()
+            and stem(end) == stem(start) != ""
+        ):
+            end += 1
+        if (
+            end > start + 1
+            and sums.min() == 1
+            and (cells[:, start].any() or stem(start) == stem(start + 1) != "")
+        ):
+            keep(list(range(start, end)))
+    for name, members in groupby(np.flatnonzero(binary).tolist(), stem):  # at most one
+        if name:
+            keep(list(members))
+    return [OneHot(group, bool((cells[:, group].sum(1) == 0).any())) for group in groups]

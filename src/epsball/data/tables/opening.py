@@ -1,0 +1,211 @@
+"""A table as a `Source`: its label, the columns that the model reads, and the rows to attack."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from epsball.core.errors import InputError
+from epsball.core.model import Card, Model
+from epsball.core.result import Finding
+from epsball.core.source import Batch, Source
+from epsball.core.table import Records, Table
+from epsball.data.labels import class_numbers, rows_of_class
+from epsball.data.selection import Selection
+from epsball.data.tables import sheets
+from epsball.data.tables.columns import describe, one_hot_groups, plain_name, remarks
+from epsball.data.tables.constraints import Constraints, matching, read_constraints
+from epsball.models.estimators.structure import class_text
+from epsball.models.wording import cause, need, some
+
+DONORS = 4000  # rows of the whole table, for searches to start from
+MOST_UNSEEN = 0.1  # of the rows; with more, the labels are spelt otherwise than in training
+PARQUET = (".parquet", ".pq")
+
+
+def open_table(
+    x: Any,
+    y: Any,
+    card: Card,
+    selection: Selection,
+    model: Model | None,
+    label: Any,
+    constraints: Any,
+    only: Any,
+) -> Source:
+    given, findings = read_constraints(constraints), list[Finding]()
+    frame, header = read(x)
+    if label is None and isinstance(y, str):
+        label, y = y, None
+    label = None if label is None else label_column(label, list(frame))
+    rules, text = Constraints(given, list(frame)), None
+    names = model_columns(frame, header, label, rules, model, findings)
+    fitted = getattr(model, "names", None) or range(len(names))
+    known = {name: getattr(model, "categories", {}).get(own) for name, own in zip(names, fitted, strict=True)}
+    if isinstance(x, Path) and x.suffix.lower() not in PARQUET:
+        words = {name for name in frame if name not in names or known[name]} | rules.lists["categories"]
+        text = sheets.with_points(frame, x)
+        frame = sheets.typed(text, words, x)
+        respell(frame, text, known)
+        if label is not None:  # a class may well be called None
+            frame[label] = (
+                frame[label] if frame[label].dtype.kind in "biuf" else text[label].replace("", None)
+            )
+    if y is None and label is not None:
+        y = frame[label]
+        if y.isna().any():
+            where = f"Row {y.isna().argmax()}" if text is None else f"Line {y.isna().idxmax()}"
+            raise InputError(f"{where} has no label in the column {label!r}. Fill it in, or delete the row.")
+    labels, classes = table_labels(y, len(frame), card, model, findings)
+
+    chosen, number = Selection(None, selection.rows, 0).pick(len(frame)), None
+    if only is not None:
+        named = replace(card, classes=classes or card.classes)
+        number, chosen = rows_of_class(only, None if labels is None else labels[chosen], named, chosen)
+    chosen = selection.sample(chosen)
+
+    described = [describe(frame[name], rules, known[name]) for name in names]
+    columns, cells = [column for column, _ in described], np.stack([each for _, each in described], 1)
+    declared = [[names.index(name) for name in group if name in names] for group in rules.one_hot]
+    every = list(map(plain_name, frame))
+    table = Table(
+        columns,
+        one_hot_groups(columns, cells, declared),
+        every,
+        header,
+        None if label is None else plain_name(label),
+        given,
+    )
+    findings += remarks(table, len(frame))
+
+    def batch(rows: np.ndarray) -> Batch:
+        return Batch(torch.from_numpy(cells[rows]), None if labels is None else labels[rows], rows)
+
+    def batches() -> Iterator[Batch]:
+        yield batch(chosen)
+
+    from_array = isinstance(x, np.ndarray | Tensor)
+    records = Records(table, cells, frame if text is None else frame.reset_index(drop=True), text, from_array)
+    name = str(x) if isinstance(x, Path) else "an array" if from_array else "a data frame"
+    donors = batch(selection.generator().permutation(len(frame))[:DONORS])
+    return Source(
+        name,
+        batches,
+        len(chosen),
+        not isinstance(x, Tensor),
+        None,
+        classes,
+        findings,
+        records,
+        donors,
+        number,
+    )
+
+
+def respell(frame: pd.DataFrame, text: pd.DataFrame, known: dict[Any, list[Any] | None]) -> None:
+    """Spell a file's categories as training did, which may have kept a leading space, or `?` as a category."""
+    for name, kinds in known.items():
+        if spelt := {each.strip(): each for each in kinds or () if isinstance(each, str)}:
+            missing = text[name].str.lower().isin(sheets.MISSING) & ~text[name].isin(spelt)
+            text[name] = text[name].replace(spelt)
+            frame[name] = text[name].mask(missing)
+
+
+def read(x: Any) -> tuple[pd.DataFrame, bool]:
+    """The table, and whether its columns have names. A CSV file's cells are still text."""
+    if isinstance(x, np.ndarray | Tensor):
+        if x.ndim != 2:
+            raise InputError(
+                "Constraints are for tables. To confine a change to a region of an image, use a mask."
+            )
+        return pd.DataFrame(x.detach().cpu().numpy() if isinstance(x, Tensor) else x), False
+    if isinstance(x, Path):
+        if x.suffix.lower() not in PARQUET:
+            return sheets.read_grid(x)
+        need("pyarrow", "tables")
+        try:
+            x = pd.read_parquet(x)
+        except (OSError, ValueError) as error:
+            raise InputError(f"Cannot read {x} ({cause(error)}). Copy or save it again.") from error
+    frame = x if isinstance(x, pd.DataFrame) else x.to_pandas()
+    if not frame.columns.is_unique or frame.columns.nlevels > 1:
+        raise InputError("Give each column of the table one name of its own.")
+    return frame, list(frame) != list(range(frame.shape[1]))
+
+
+def label_column(label: Any, names: list[Any]) -> Any:
+    """By name or, failing that, by position."""
+    text = str(label)
+    place = {"first": "0", "last": "-1"}.get(text, text)
+    if (
+        text not in map(str, names)
+        and re.fullmatch(r"-?\d+", place)
+        and -len(names) <= int(place) < len(names)
+    ):
+        return names[int(place)]
+    return matching(text, names, "--label")[0]
+
+
+def model_columns(
+    frame: pd.DataFrame,
+    header: bool,
+    label: Any,
+    rules: Constraints,
+    model: Model | None,
+    findings: list[Finding],
+) -> list[Any]:
+    """Those that the model was fitted on, in its order; otherwise all but the label and those ignored."""
+    others = [name for name in frame if name != label]
+    wanted = [name for name in others if name not in rules.lists["ignore"] and name != "Unnamed: 0"]
+    fitted = getattr(model, "names", None)
+    if fitted is None or (not header and len(fitted) == len(wanted)):
+        if not wanted:
+            raise InputError("The table has no column for the model to read. Check its separator.")
+        return wanted
+    # LightGBM writes a space in a name as an underscore.
+    spelt = {
+        form: name for name in others for form in (str(name).strip().replace(" ", "_"), str(name).strip())
+    }
+    if absent := [name for name in fitted if name.strip() not in spelt]:
+        raise InputError(
+            f"The model needs the columns {some(absent)}, and the table's are {some(others, 8)}. "
+            "Name them as in training, in a header line."
+        )
+    names = [spelt[name.strip()] for name in fitted]
+    if unused := [name for name in wanted if name not in names]:
+        hint = "" if label is not None else " If one is the label, name it with --label."
+        findings.append(Finding("unused-columns", f"The model does not read {some(unused)}.{hint}"))
+    return names
+
+
+def table_labels(
+    y: Any, size: int, card: Card, model: Model | None, findings: list[Finding]
+) -> tuple[Tensor | None, tuple[str, ...] | None]:
+    """Class numbers, and the classes' names where the labels add to what the model knows."""
+    values = None if y is None or isinstance(y, Tensor) else np.asarray(y)
+    if values is None or values.ndim != 1:
+        return class_numbers(y, size, card), None
+    texts, classes = [class_text(each) for each in values], None
+    fitted = getattr(model, "labels", None)
+    if fitted and list(card.classes or fitted) == fitted:
+        unseen = [each for each in texts if each not in fitted]
+        if 0 < len(unseen) <= MOST_UNSEEN * size:
+            classes = (*fitted, *sorted(set(unseen)))
+            text = (
+                f"The model was not trained on {some(classes[len(fitted) :])}, so those rows count as wrong."
+            )
+            findings.append(Finding("unseen-classes", text, warning=True))
+    elif not card.classes and values.dtype.kind in "USO" and not all(each.isdecimal() for each in texts):
+        classes = tuple(sorted(set(texts)))
+        order = some(f"{name} = {place}" for place, name in enumerate(classes))
+        text = f"The model has no class names, so the labels were numbered in sorted order: {order}."
+        findings.append(Finding("label-order", f"{text} Use --classes if its order differs."))
+    if classes is None:
+        return class_numbers(y, size, card), None
+    return class_numbers(texts, size, replace(card, classes=classes)), classes
