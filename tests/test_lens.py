@@ -53,6 +53,33 @@ def test_fast_linear_layer_has_torchs_gradient():
     assert_same(model, lens_for(model, x, fast=True), x)
 
 
+class Flattening(nn.Module):
+    def __init__(self, flatten, reused):
+        super().__init__()
+        self.convolve, self.head, self.flatten, self.reused = (
+            nn.Conv2d(3, 5, 3),
+            nn.Linear(120, 4),
+            flatten,
+            reused,
+        )
+
+    def forward(self, x):
+        flat = self.flatten(self.convolve(x).relu())
+        return self.head(flat) + (flat[:, :4] if self.reused else 0)
+
+
+@pytest.mark.parametrize("reused", [False, True])
+@pytest.mark.parametrize(
+    "flatten", [nn.Flatten(), lambda h: h.view(len(h), -1), lambda h: h.reshape(-1, 120)]
+)
+def test_flattening_changes_order_only_where_one_linear_layer_reads_it(flatten, reused):
+    torch.manual_seed(0)
+    model, x = Flattening(flatten, reused), torch.rand(2, 3, 6, 8)
+    lens = lens_for(model, x, fast=True)
+    assert len(lens.survey.flats) == (not reused)
+    assert_same(model, lens, x)
+
+
 def test_batch_norm_is_folded():
     model, x, _ = conv_case()
     lens = lens_for(model, x, fast=True)

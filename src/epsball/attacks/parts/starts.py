@@ -18,7 +18,8 @@ NOISE_SCALES = 10  # each 1.6 times the last, up to twice the extent; then they 
 def extent(block: Block) -> Tensor:
     """[1, values]: a drastic change of each value. Wide bounds say nothing, so the data caps it."""
     space, (least, most) = block.threat.space, block.origin.aminmax()
-    return (space.high - space.low).clamp_max(4 * float(max(-least, most)) or 1.0).expand(1, space.values)
+    widths = (space.high - space.low).clamp_max(4 * float(max(-least, most)) or 1.0).expand(1, space.values)
+    return widths if block.bounds is None else widths * (block.bounds[1] > block.bounds[0]).any(0)
 
 
 def nearest(runs: Runs, points: Tensor, classes: Tensor, count: int) -> tuple[Tensor, Tensor]:

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
+from torch import nn
 
 Function = Callable[..., Any]
 
@@ -22,6 +23,7 @@ NAMES = {
     "round": "round floor ceil trunc",
     "sign": "sign sgn",
     "view": "view",
+    "reshape": "reshape flatten",
     "leave": "numpy __array__ tolist",
     "matmul": "matmul __matmul__ mm addmm einsum",
 }
@@ -43,6 +45,12 @@ def argument(
     args: tuple[Any, ...], kwargs: dict[str, Any], position: int, name: str, default: Any = None
 ) -> Any:
     return args[position] if position < len(args) else kwargs.get(name, default)
+
+
+def has_own_weights(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    """Whether a layer's weights are parameters, rather than computed anew on each pass."""
+    weight, bias = argument(args, kwargs, 1, "weight"), argument(args, kwargs, 2, "bias")
+    return isinstance(weight, nn.Parameter) and isinstance(bias, nn.Parameter | None)
 
 
 def in_place(function: Function, kwargs: dict[str, Any]) -> bool:

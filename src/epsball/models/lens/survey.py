@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from epsball.models.lens.calls import KINDS, KINKS, Function, argument
+from epsball.models.lens.calls import KINDS, KINKS, Function, argument, has_own_weights
 
 
 class Survey(TorchFunctionMode):
@@ -20,10 +20,13 @@ class Survey(TorchFunctionMode):
         self.weights = 0
         self.head: Tensor | None = None  # the last weighted layer
         self.folds: dict[int, tuple[Any, ...]] = {}  # by a weight's id: the batch norm that follows it
+        self.flats: set[tuple[str, int]] = set()  # calls that flatten an image for one linear layer alone
         self.final: tuple[str, int] | None = None  # the softmax or sigmoid call that makes the output
         self._uses: Counter[int] = Counter()
         self._convolved: dict[int, tuple[Tensor, Tensor]] = {}  # holds the outputs, so their ids stay theirs
         self._normed: list[tuple[int, tuple[Any, ...]]] = []
+        self._flattened: dict[int, tuple[Tensor, tuple[str, int]]] = {}
+        self._fed: list[int] = []  # those of them that went to a linear layer
         self._squashed: tuple[str, int, Tensor] | None = None
 
     def __torch_function__(
@@ -49,6 +52,14 @@ class Survey(TorchFunctionMode):
             if kind == "conv" and isinstance(weight, nn.Parameter):
                 self._convolved[id(result)] = (result, weight)
                 self._uses[id(result)] = 0
+            elif (
+                kind == "linear" and args and id(args[0]) in self._flattened and has_own_weights(args, kwargs)
+            ):
+                self._fed.append(id(args[0]))
+        elif kind in ("view", "reshape") and args and args[0].ndim == 4:
+            if result.shape == (len(args[0]), args[0].shape[1:].numel()):
+                self._flattened[id(result)] = (result, (kind, self.kinds[kind]))
+                self._uses[id(result)] = 0
         elif function is F.batch_norm and id(args[0]) in self._convolved and not kwargs["training"]:
             self._normed.append((id(args[0]), (*args[1:3], kwargs["weight"], kwargs["bias"], kwargs["eps"])))
         elif kind in ("softmax", "sigmoid"):
@@ -70,6 +81,7 @@ class Survey(TorchFunctionMode):
             weight = self._convolved[made][1]
             if self._uses[made] == self._uses[id(weight)] == self._uses[id(norm[0])] == 1:
                 self.folds[id(weight)] = norm
+        self.flats = {self._flattened[each][1] for each in self._fed if self._uses[each] == 1}
         if self._squashed is not None:
             kind, number, result = self._squashed
             if result.numel() == output.numel() and torch.equal(
@@ -77,4 +89,5 @@ class Survey(TorchFunctionMode):
             ):
                 self.final = (kind, number)
         self._convolved.clear()
+        self._flattened.clear()
         self._squashed = None

@@ -12,8 +12,15 @@ from epsball.models.lens.kernels import Convolution, Linear, Transpose
 
 
 class Layer:
+    """A linear layer with several `channels` gets its input flattened channels last."""
+
     def __init__(
-        self, weight: Tensor, bias: Tensor | None, norm: tuple[Any, ...] | None, dtype: torch.dtype
+        self,
+        weight: Tensor,
+        bias: Tensor | None,
+        norm: tuple[Any, ...] | None,
+        dtype: torch.dtype,
+        channels: int,
     ) -> None:
         with torch.no_grad():
             if norm is not None:
@@ -22,6 +29,8 @@ class Layer:
                 weight = weight * scale.view(-1, *[1] * (weight.ndim - 1))
                 bias = ((0 if bias is None else bias) - mean) * scale + (0 if shift is None else shift)
         self.weight = weight.detach().to(dtype)
+        if channels > 1:
+            self.weight = self.weight.unflatten(1, (channels, -1)).mT.flatten(1)
         if weight.ndim == 4:
             # Not `contiguous`: with one channel that keeps the old strides, by which torch picks the layout.
             self.weight = torch.empty_like(self.weight, memory_format=torch.channels_last).copy_(self.weight)
