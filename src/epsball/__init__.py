@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from epsball.api.explaining import explain as explain
     from epsball.api.loading import load as load
     from epsball.api.searches import attack as attack
     from epsball.api.searches import audit as audit
@@ -22,6 +23,7 @@ _HOMES = {
     "Result": "report.result",
     "attack": "api.searches",
     "audit": "api.searches",
+    "explain": "api.explaining",
     "load": "api.loading",
     "load_model": "models.load",
     "verify": "api.searches",
