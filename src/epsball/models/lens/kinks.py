@@ -69,8 +69,8 @@ def smooth(
 
     if kind == "round":
         return Swap.apply(h, exact, lambda g, h: g)
-    # Sign, and a tanh or sigmoid that is steep for the inputs it gets, pass gradients as a wider tanh.
-    height, width = (0.5, max(width, 2.0)) if kind == "sigmoid" else (1.0, max(width, float(kind == "tanh")))
+    # A tanh or sigmoid that is steep for the inputs it gets passes gradients as a wider one.
+    height, width = (0.5, max(width, 2.0)) if kind == "sigmoid" else (1.0, max(width, 1.0))
     return Swap.apply(h, exact, lambda g, h: g * (1 - (h / width).tanh().square()) * (height / width))
 
 

@@ -12,6 +12,7 @@ from torch.overrides import TorchFunctionMode
 from epsball.models.lens.bridge import graft
 from epsball.models.lens.calls import KINDS, KINKS, STEPS, Function, argument, has_own_weights, in_place
 from epsball.models.lens.kinks import smooth, smooth_max_pool
+from epsball.models.lens.signs import Signs
 from epsball.models.lens.survey import Survey
 from epsball.models.lens.weights import Layer
 from epsball.models.pieces import in_pieces
@@ -44,6 +45,7 @@ class Lens(TorchFunctionMode):
         self.flat: tuple[Tensor, int] | None = None  # an image flattened channels last, and its channels
         self.folded = {id(norm[0]) for norm in survey.folds.values()} if form.fast else set()
         self.spreads: dict[tuple[str, int], float] = {}  # of each kink's input, when first seen
+        self.signs = Signs()
         self.seen: Counter[str] = Counter()
         self.smoothing = 0.0
         self.source: Tensor | None = None  # what a bridge would start from
@@ -108,11 +110,15 @@ class Lens(TorchFunctionMode):
         wanted = self.form.through if kind in STEPS else self.smoothing > 0
         if not wanted or not h.requires_grad:
             return function(*args, **kwargs)
+        if kind == "sign":
+            if in_place(function, kwargs):
+                return h.copy_(self.signs(place[1], h.clone(), self.smoothing))
+            return self.signs(place[1], h, self.smoothing)
         if kind == "max_pool":
             return smooth_max_pool(function, args, kwargs, min(0.5, self.smoothing))
         if place not in self.spreads:
             self.spreads[place] = float(h.detach().float().nan_to_num(0, 0, 0).std(correction=0)) or 1.0
-        width = self.spreads[place] * (0.25 + self.smoothing if kind == "sign" else self.smoothing)
+        width = self.spreads[place] * self.smoothing
         if in_place(function, kwargs) and not self.form.fast:  # the fast form is checked not to need this
             return h.copy_(smooth(kind, function, (h.clone(), *args[1:]), kwargs, width))
         return smooth(kind, function, args, kwargs, width)
