@@ -6,7 +6,6 @@ import numpy as np
 import torch
 
 from epsball.core.errors import InputError
-from epsball.core.result import Setup
 from epsball.core.source import joined
 from epsball.data import open_data
 from epsball.engine.job import borrowed
@@ -15,8 +14,11 @@ from epsball.report.result import Result
 from epsball.workflows.landscape import Surveyor
 
 
-def obstacle(setup: Setup) -> str | None:
+def obstacle(result: Result) -> str | None:
     """Why a result can have no such pictures."""
+    setup = result.setup
+    if result.card.preprocessing.full_size:
+        return "they need inputs of one size, so leave out --full-size"
     if setup.table or setup.constrained:
         return "a random direction would leave what a table or a mask allows"
     if setup.query_limit is not None:
@@ -36,7 +38,7 @@ def explain(result: Result, model: Any, x: Any, *, only_if_cheap: bool = False) 
         only_if_cheap: Leave `result` as it is, unless the pictures cost next to nothing or at most a tenth
             of the search's own queries.
     """
-    if why := obstacle(result.setup):
+    if why := obstacle(result):
         if only_if_cheap:
             return result
         raise InputError(f"This run cannot have the pictures of why attacks work: {why}.")

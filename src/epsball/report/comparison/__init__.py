@@ -1,0 +1,1 @@
+"""Results side by side: several models, or one before and after hardening."""

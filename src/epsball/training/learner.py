@@ -1,0 +1,105 @@
+"""A torch model in training, as the attacks and the loss see it."""
+
+from collections.abc import Callable
+from typing import Any, cast
+
+import torch
+from torch import Tensor, nn
+
+from epsball.attacks.apgd_l1 import APGDL1
+from epsball.attacks.pgd import GradientStep
+from epsball.core.goal import Goal
+from epsball.core.losses import Loss
+from epsball.core.outputs import columns
+from epsball.core.protocols import Attack, Oracle, Slope
+from epsball.core.runs import Block, Runs
+from epsball.engine import forms
+from epsball.engine.subject import Subject
+from epsball.models.lens import Form, Lens
+from epsball.models.torch import TorchModel
+
+# A long first step and ever shorter ones, in radii. Equal steps need twice as many to climb as high.
+FIRST_STEP = {"linf": 1.0, "l2": 2.0}
+LAST_STEP, ONLY_STEP = 0.25, 1.25
+
+
+class Learner(nn.Module):
+    """Maps points of the attacks' space to logits. `subject` must hold a model that may be changed."""
+
+    def __init__(self, subject: Subject, generator: torch.Generator) -> None:
+        super().__init__()
+        self.meter, self.threat, self.survey = subject.meter, subject.threat, subject.contact.survey
+        self.model = cast(TorchModel, self.meter.model)
+        self.module, self.generator, self.passes = self.model.module, generator, 0
+        self._try_channels_last(subject.contact.point.detach())
+        self.meter.begin(len(subject.contact.point))
+        chosen = forms.choose(self.meter, subject.contact, subject.options, 1e9, through=True, exact=False)
+        self.form = (chosen.reduced or chosen.full).form
+
+    def _try_channels_last(self, x: Tensor) -> None:
+        """Convolutions train faster so, but a model that calls `view` on their output refuses."""
+        images = [each for each in self.module.parameters() if each.ndim == 4]
+        for layout in (torch.channels_last, torch.contiguous_format):
+            for weight in images:
+                weight.data = torch.empty_like(weight, memory_format=layout).copy_(weight)
+            try:
+                self.logits(x, self.model)
+                return
+            except RuntimeError:
+                continue
+
+    def logits(self, x: Tensor, call: Callable[[Tensor], Tensor]) -> Tensor:
+        rows = self.meter.feed.from_space(x.clone().view(len(x), *self.threat.space.shape))
+        self.passes += 2 * len(x)
+        return self.meter.read(columns(call(rows), len(x)), call if isinstance(call, Lens) else None)
+
+    def forward(self, x: Tensor) -> Tensor:
+        with torch.autocast(x.device.type, torch.bfloat16, enabled=self.form.reduced is not None):
+            # A lens leaves out a final softmax, through which confident mistakes have no gradient.
+            return self.logits(x, Lens(self.model, self.survey, Form()) if self.survey.final else self.model)
+
+    def attacker(self, x: Tensor, y: Tensor, radius: float) -> "Attacker":
+        return Attacker(self, Block(self.threat.at(radius), x, Goal(y), x[:, :0], y), radius)
+
+
+class Attacker:
+    """An `Oracle` for one batch, with gradients alone. It keeps no ledger, since training checks nothing."""
+
+    def __init__(self, learner: Learner, block: Block, radius: float) -> None:
+        self.learner, self.block, self.generator = learner, block, learner.generator
+        self.radius = radius
+        # A lens freezes the weights that it sees, so each batch needs a new one.
+        self.lens = Lens(learner.model, learner.survey, learner.form)
+        self.loss: Callable[[Tensor], Tensor] | None = None  # in place of the attack's own
+
+    def logits(self, x: Tensor) -> Tensor:
+        with torch.no_grad():
+            return self.learner.logits(x, self.lens)
+
+    def gradient(self, runs: Runs, x: Tensor, loss: Loss, smoothing: float = 0.0) -> Slope:
+        point = x.detach().requires_grad_()
+        logits = self.learner.logits(point, self.lens)
+        value = loss(logits, runs.goal) if self.loss is None else self.loss(logits)
+        (gradient,) = torch.autograd.grad(value.sum(), point)
+        value = value.detach()
+        return Slope(gradient.nan_to_num_(0, 0, 0), value, value, logits.detach())
+
+    def climb(self, steps: int) -> Tensor:
+        """Where an attack of so many steps ends, from a random start."""
+        block, ask = self.block, cast(Oracle, self)
+        runs = block.runs(torch.arange(len(block), device=block.origin.device), steps)
+        runs.radius.fill_(self.radius)  # not cut to whole levels
+        moves = schedule(block.threat.norm.name, steps)
+        state = moves[0].init(ask, runs)
+        for move in moves:
+            state = move.step(ask, runs, state)
+            runs.step.add_(1)
+        return state.x
+
+
+def schedule(norm: str, steps: int) -> list[Attack[Any]]:
+    """The attack that takes each step."""
+    if norm == "l1":
+        return [APGDL1(steps)] * steps
+    shares = [LAST_STEP ** (step / (steps - 1)) for step in range(steps)] if steps > 1 else [ONLY_STEP]
+    return [GradientStep(1, FIRST_STEP[norm] * share, start="random") for share in shares]
