@@ -16,9 +16,9 @@ from epsball.scheduler.shrink import Shrink, Thin
 
 FIRST = Move("first steps", 5, "input", rate=0.7)
 LONG = Move("long run", 16, "best", rate=0.4)
-BLURRED = Move("restart, more blur", 20, "input", rate=0.6, blur=6)
-WIDELY_BLURRED = Move("restart, much blur", 20, "input", rate=0.6, blur=50)
-RANDOM = Move("restart", 20, "random", rate=0.6)
+BLURRED = Move("restart, more blur", 20, "input", rate=0.9, blur=6)
+WIDELY_BLURRED = Move("restart, much blur", 20, "input", rate=0.9, blur=50)
+RANDOM = Move("restart", 20, "random", rate=0.9)
 REHEATED = Move("long steps again", 36, "best", rate=0.3, blur=0.5, precise=True)
 FINE = Move("fine steps", 14, "best", rate=0.04, blur=0, precise=True)
 SECOND_LOOK = replace(BLURRED, name="check of written-off classes", blur=1.5)
