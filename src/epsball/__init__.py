@@ -4,7 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from epsball.api.comparing import compare as compare
     from epsball.api.explaining import explain as explain
+    from epsball.api.hardening import harden as harden
     from epsball.api.loading import load as load
     from epsball.api.searches import attack as attack
     from epsball.api.searches import audit as audit
@@ -23,7 +25,9 @@ _HOMES = {
     "Result": "report.result",
     "attack": "api.searches",
     "audit": "api.searches",
+    "compare": "api.comparing",
     "explain": "api.explaining",
+    "harden": "api.hardening",
     "load": "api.loading",
     "load_model": "models.load",
     "verify": "api.searches",

@@ -8,7 +8,11 @@ from typing import Any
 from epsball.report.folder import read_summary
 
 # By the `kind` in results.json. Audits and attacks have none.
-STORES: dict[str | None, str] = {None: "store"}
+STORES: dict[str | None, str] = {
+    None: "store",
+    "comparison": "comparison.result",
+    "hardening": "comparison.result",
+}
 
 
 def load(folder: str | os.PathLike[str]) -> Any:
