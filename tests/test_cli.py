@@ -242,7 +242,7 @@ def test_a_servers_notice_comes_first_and_its_secrets_never(run, monkeypatch, ca
         "audit http://me:hunter2@127.0.0.1:9/v2/models/m?key=hunter2 grey.npz --rate 5 --token-env KEY"
     )
     assert seen.pop("before the first query").startswith(f"At most 10000 queries go to {address}.")
-    assert (done.status, seen) == (3, {"rate": 5, "token_env": "KEY"})
+    assert (done.status, seen) == (3, {"rate": 5, "token_env": "KEY", "trust": False, "full_size": False})
     assert saved()["provenance"]["command"] == f"epsball audit {address} grey.npz --rate 5 --token-env KEY"
     assert "hunter2" not in done.out + done.err + Path("epsball-out/report.html").read_text(encoding="utf-8")
 

@@ -64,7 +64,8 @@ def audit(
             f"audit has no option {key!r}. Its options are {', '.join(sorted(SHARED))} and effort."
         )
     shared = _options(eps, norm, options)
-    job = Job(*_open(model, x, y, shared, options), shared, lambda access: plan(access, shared, effort))
+    opened = _open(model, x, y, shared, options)
+    job = Job(*opened, shared, lambda access: plan(access, shared, effort, *opened))
     return _finish(job, job="audit", method=None, settings={}, effort=effort)
 
 

@@ -11,15 +11,19 @@ from typing import Any
 import epsball
 from epsball.cli import options, parsers
 from epsball.cli.loading import Loading
+from epsball.cli.pictures import add_pictures
 from epsball.cli.progress import Watcher, watching
 from epsball.cli.status import Status, reason
 from epsball.cli.terminal import say
 from epsball.core.errors import Incomplete, InputError, Interrupted
 from epsball.core.model import Model
 from epsball.core.result import Progress
+from epsball.engine.checkpoint import discard, has_blocks
 from epsball.report.folder import check_usable
 from epsball.report.gates import Gate
 from epsball.report.result import Result
+
+UNFINISHED = "unfinished"  # the folder, inside --out, in which a run saves as it goes
 
 
 def method_arguments(method: options.Method) -> dict[str, Any]:
@@ -27,18 +31,20 @@ def method_arguments(method: options.Method) -> dict[str, Any]:
     extra = parsers.settings(own.pop("settings", []))
     taken = {each.name for group in (options.Threat, options.Search) for each in fields(group)}
     for name in extra:
-        if name in taken | {*own, "model", "x", "y", "device", "progress", "low_accuracy"}:
+        if name in taken | {*own, "model", "x", "y", "device", "progress", "low_accuracy", "checkpoint"}:
             raise InputError(
                 f"--set cannot give {name}: it is not a setting of the method, or is given twice."
             )
     return own | extra
 
 
-def gates_for(output: options.Output, eps: float | None, stop: str | None) -> list[Gate]:
+def gates_for(
+    output: options.Output, eps: float | None, stop: str | None, confined: bool = False
+) -> list[Gate]:
     """Refuses, before the run, a gate that its result could not answer."""
     gates = []
     if output.fail_under is not None:
-        if eps is None:
+        if eps is None and not confined:
             raise InputError(
                 "--fail-under is a floor on robust accuracy at one radius. Add --eps, "
                 "or gate the median distance with --fail-under-distance."
@@ -77,9 +83,13 @@ def search(
     own: dict[str, Any],
 ) -> Status:
     threat, selection, loading, output = groups
-    gates = gates_for(output, threat.eps, own.get("stop"))
+    gates = gates_for(output, threat.eps, own.get("stop"), bool(threat.mask or threat.constraints))
     arguments = options.given(threat, selection) | own | {"target": parsers.targets(threat.target)}
     arguments["low_accuracy"] = "warn" if arguments.pop("allow_low_accuracy") else "stop"
+
+    arguments["checkpoint"] = unfinished = output.out / UNFINISHED
+    if selection.resume and not unfinished.is_dir():
+        say(f"{output.out} holds no unfinished run, so this one starts from the beginning.", err=True)
 
     def work(show: Watcher) -> Result:
         model = epsball.load_model(spec, **options.given(loading))
@@ -91,9 +101,24 @@ def search(
                 announce(model, event.total, threat.queries or model.queries)
             show(event)
 
-        return getattr(epsball, job)(model, data, progress=watch, **arguments)
+        result = getattr(epsball, job)(model, data, progress=watch, **arguments)
+        return (
+            result
+            if output.pictures is False
+            else add_pictures(result, model, data, asked=bool(output.pictures))
+        )
 
-    return run(work, words, output, gates)
+    existed, status = output.out.exists(), None
+    try:
+        status = run(work, words, output, gates)
+        return status
+    finally:
+        if status in (Status.DONE, Status.FAILED) or not (selection.resume or has_blocks(unfinished)):
+            discard(unfinished)
+            if not existed and output.out.is_dir() and not any(output.out.iterdir()):
+                output.out.rmdir()
+        elif status is Status.INCOMPLETE:
+            say("To go on from the last finished block, run the same command with --resume.", err=True)
 
 
 def run(
@@ -113,7 +138,7 @@ def run(
     result.gates = gates
     report = result.save(output.out)
     if output.as_json:
-        print(json.dumps(result.summary(), indent=2, allow_nan=False))
+        print(json.dumps(result.summary(), indent=2, allow_nan=False), flush=True)
     verdict, _, rest = str(result).partition("\n")
     say(verdict, err=output.as_json, bold=True)
     say(f"{rest}\nReport: {report}", err=output.as_json)

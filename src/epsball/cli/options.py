@@ -101,6 +101,9 @@ class Search:
     batch_size: Annotated[int | None, search(metavar="N", help="The most rows in one call of the model.")] = (
         None
     )
+    resume: Annotated[
+        bool, search("--resume", help="Go on with the unfinished run in --out, if nothing has changed.")
+    ] = False
     allow_low_accuracy: Annotated[
         bool, search("--allow-low-accuracy", help="Go on even if clean accuracy is near chance.")
     ] = False
@@ -137,4 +140,11 @@ class Output:
     fail_under_distance: Annotated[
         float | None,
         output(parser=parsers.positive, metavar="DISTANCE", help="Exit 1 if the median distance is smaller."),
+    ] = None
+    pictures: Annotated[
+        bool | None,
+        output(
+            "--pictures/--no-pictures",
+            help="Draw why the attacks work. By default where that is cheap, and there is no query limit.",
+        ),
     ] = None

@@ -55,6 +55,8 @@ class Options:
     low_accuracy: str = "warn"
     progress: Callable[[Progress], None] | None = None
     mask: Any = None
+    checkpoint: Any = None  # a folder, in which each finished block is kept
+    resume: bool = False
 
     def __post_init__(self) -> None:
         self.norm = canonical(self.norm)
@@ -68,5 +70,7 @@ class Options:
             self.batch_size = whole_number("batch_size", self.batch_size, 1)
         if self.access is not None:
             check_choice("access", self.access, ACCESS)
+        if self.resume and self.checkpoint is None:
+            raise InputError("resume needs the folder that the run saved its progress in, as checkpoint=.")
         check_choice("precision", self.precision, ("auto", "float32", "bfloat16"))
         check_choice("low_accuracy", self.low_accuracy, ("warn", "stop", "ignore"))

@@ -123,6 +123,13 @@ class Outcome:
     tensor: tuple[torch.device, torch.dtype] | None = None  # set where the user gave tensors
     records: Records | None = None  # a table's rows before the attack; `examples` then holds cells
     mask: np.ndarray | None = None  # one, or one for each input
+    sizes: np.ndarray | None = (
+        None  # each image's height and width, if they differ; `examples` is then padded
+    )
+
+    def example(self, at: int) -> np.ndarray:
+        row = self.examples[at]
+        return row if self.sizes is None else row[:, : self.sizes[at, 0], : self.sizes[at, 1]]
 
     def _as_given(self, values: np.ndarray) -> Any:
         return values if self.tensor is None else torch.from_numpy(values).to(self.tensor[0])
@@ -133,6 +140,8 @@ class Outcome:
         if self.records is not None:
             frame = self.records.holding(self.examples)
             return self._as_given(frame.to_numpy(copy=True)) if self.records.from_array else frame
+        if self.sizes is not None:
+            return [self.example(at) for at in range(self.inputs)]
         found = self._as_given(self.examples)
         return found if self.tensor is None else found.to(self.tensor[1])
 

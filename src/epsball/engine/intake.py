@@ -25,15 +25,18 @@ BLOCK_ROWS = 10_000
 def blocks(source: Source) -> Iterator[Batch]:
     """The data in blocks whose size follows from the rows' own, however it was batched before."""
     held: list[Batch] = []
-    first = None
+    first, fewest = None, 1 if source.full_size else 8
     for batch in source.batches():
+        if source.full_size and first is not None and batch.x.shape[1:] != first.shape[1:]:
+            yield from [joined(held)] if held else []
+            held, first = [], None
         first = batch.x[:0] if first is None else first
         if (batch.x.shape[1:], batch.x.dtype) != (first.shape[1:], first.dtype):
             raise InputError(
                 f"Row {batch.rows[0]} is {tuple(batch.x.shape[1:])} of {batch.x.dtype}, and earlier rows are "
                 f"{tuple(first.shape[1:])} of {first.dtype}. Bring all inputs to one shape and type."
             )
-        size = min(BLOCK_ROWS, max(8, BLOCK_VALUES // max(1, math.prod(first.shape[1:]))))
+        size = min(BLOCK_ROWS, max(fewest, BLOCK_VALUES // max(1, math.prod(first.shape[1:]))))
         start = 0
         while start < len(batch.x):
             rows = slice(start, start + size - sum(len(part.x) for part in held))

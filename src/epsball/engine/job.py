@@ -1,6 +1,7 @@
 """A whole job: block by block, from the user's data to verified rows."""
 
 import functools
+import math
 import platform
 import time
 from collections.abc import Callable, Iterator
@@ -16,13 +17,15 @@ from epsball.core.errors import Incomplete, Interrupted
 from epsball.core.model import Model
 from epsball.core.options import Options
 from epsball.core.protocols import Access
-from epsball.core.result import Cost, Outcome, Progress, Provenance, Setup
+from epsball.core.result import Cost, Finding, Outcome, Progress, Provenance, Setup
 from epsball.core.source import Batch, Source
 from epsball.engine import forms, intake
-from epsball.engine.closing import close
+from epsball.engine.checkpoint import Checkpoint, Standing
+from epsball.engine.closing import Closed, as_array, close
 from epsball.engine.collector import Collector
 from epsball.engine.ledger import Ledger
 from epsball.engine.oracle import BlockOracle
+from epsball.engine.pace import Pace, block_rows
 from epsball.engine.search import Search
 from epsball.engine.subject import Subject
 from epsball.models import generators
@@ -71,28 +74,77 @@ class Job:
 
     def run(self, **question: Any) -> Outcome:
         """`question` fills in the job, method, settings and effort of the result's `Setup`."""
-        started = time.perf_counter()
+        self.started = time.perf_counter()
         self._report("start", 0, 0, 0)
+        self.checkpoint = None
+        if self.options.checkpoint is not None:
+            self.checkpoint = Checkpoint.of(self.model, self.source, self.options, question)
         try:
             with borrowed(self.model, self.options.seed):
-                for number, batch in enumerate(intake.blocks(self.source)):
-                    if number == 0:
-                        self._begin(batch)
-                    self._search(number, batch)
+                for number, batch in enumerate(self._blocks()):
+                    if not self._recall(number, batch):
+                        self._search(number, batch)
         except (KeyboardInterrupt, Incomplete) as cause:
             error = cause if isinstance(cause, Incomplete) else Interrupted()
             if self.collector.count:
-                error.result = replace(
-                    self._outcome(started, question), complete=False, planned=self.source.size
-                )
+                error.result = replace(self._outcome(question), complete=False, planned=self.source.size)
             raise error from None
-        return self._outcome(started, question)
+        if self.checkpoint is not None:
+            self.checkpoint.finish()
+        return self._outcome(question)
+
+    def _blocks(self) -> Iterator[Batch]:
+        most = 0
+        for batch in intake.blocks(self.source):
+            if first := not most:
+                self._begin(batch)
+                most = block_rows(self.subject, self.search.passes)
+            size = math.ceil(len(batch.x) / math.ceil(len(batch.x) / most))
+            if first:
+                self.subject.shorten_first(size)
+            for start in range(0, len(batch.x), size):
+                yield batch[start : start + size]
+
+    def _recall(self, number: int, batch: Batch) -> bool:
+        """Take up a block that an earlier run finished, if the model still answers its inputs as it did."""
+        if self.checkpoint is None or (saved := self.checkpoint.recall(number, batch)) is None:
+            return False
+        (closed, standing), subject = saved, self.subject
+        _, clean = subject.open(batch)
+        if (
+            not subject.contact.random
+            and (as_array(clean.prediction) != closed.samples.clean_prediction).any()
+        ):
+            raise self.checkpoint.refusal("the model has changed")
+        self.collector.add(batch, closed)
+        self.started = time.perf_counter() - standing.seconds
+        subject.meter.forward, subject.meter.backward = standing.forward, standing.backward
+        self.search.moves |= {each.name: each for each in standing.moves}
+        subject.findings |= {each.code: each for each in standing.findings}
+        text = f"The run was resumed, with {self.collector.count:,} inputs already finished."
+        subject.findings["resumed"] = Finding("resumed", text)
+        self._report("resumed", self.collector.count, self.collector.broken, subject.meter.passes)
+        return True
+
+    def _keep(self, number: int, batch: Batch, closed: Closed) -> None:
+        meter, search = self.subject.meter, self.search
+        if self.checkpoint is not None and self.collector.count + len(batch.x) != self.source.size:
+            findings, seconds = (
+                list((self.subject.findings | search.findings).values()),
+                time.perf_counter() - self.started,
+            )
+            standing = Standing(seconds, meter.forward, meter.backward, findings, list(search.moves.values()))
+            self.checkpoint.save(number, batch, closed, standing)
+        self.collector.add(batch, closed)
 
     def _begin(self, first: Batch) -> None:
         look_twice = not self.brief or len(first.x) > 8
         self.subject = subject = Subject(
             self.model, self.card, self.options, first, self.targets, look_twice, self.source
         )
+        if self.checkpoint is not None:
+            answers = None if subject.contact.random else as_array(subject.contact.logits.detach()[:, :100])
+            self.checkpoint.begin(answers, first)
         self.search = search = self.plan(subject.access)
         self.device = None if self.source.as_numpy else first.x.device
         subject.meter.limit = subject.meter.limit or search.queries
@@ -118,7 +170,7 @@ class Job:
             with self._watching(ledger):
                 self.search.run(ask)
             ledger.settle()
-            self.collector.add(batch, close(subject, batch, ledger, clean))
+            self._keep(number, batch, close(subject, batch, ledger, clean))
         except (KeyboardInterrupt, Incomplete) as cause:
             closed = None
             if isinstance(cause, KeyboardInterrupt):
@@ -138,11 +190,10 @@ class Job:
 
     @contextmanager
     def _watching(self, ledger: Ledger) -> Iterator[None]:
-        meter, before = ledger.meter, ledger.meter.passes
-        expected = max(1, len(ledger.pending())) * min(self.search.passes, meter.limit or self.search.passes)
+        meter, pace = ledger.meter, Pace(ledger, self.search.passes)
 
         def tick() -> None:
-            done = self.collector.count + min(0.99, (meter.passes - before) / expected) * len(ledger.done)
+            done = self.collector.count + pace.share() * len(ledger.done)
             broken = 0 if ledger.stop == "strongest" else int(ledger.best.isfinite().sum())
             self._report(self.search.stage, done, self.collector.broken + broken, meter.passes)
 
@@ -152,7 +203,7 @@ class Job:
         finally:
             meter.tick = None
 
-    def _outcome(self, started: float, question: dict[str, Any]) -> Outcome:
+    def _outcome(self, question: dict[str, Any]) -> Outcome:
         options, subject, search = self.options, self.subject, self.search
         meter, space, records = subject.meter, subject.threat.space, self.source.records
         if meter.broken_gradients:
@@ -194,7 +245,13 @@ class Job:
             samples,
             setup,
             self.card,
-            Cost(time.perf_counter() - started, meter.forward, meter.backward, str(self.model.device), form),
+            Cost(
+                time.perf_counter() - self.started,
+                meter.forward,
+                meter.backward,
+                str(self.model.device),
+                form,
+            ),
             Provenance(self.model.digest(), self.collector.digest(), dict(versions())),
             self.collector.originals,
             files=None if files is None else [files[row] for row in samples.row],
@@ -203,5 +260,6 @@ class Job:
             trace=np.concatenate(self.collector.traces),
             tensor=None if self.device is None else (self.device, self.collector.dtype),
             records=None if records is None else records.take(samples.row),
+            sizes=self.collector.sizes(),
             mask=None if subject.masks is None else subject.masks.kept(samples.row),
         )

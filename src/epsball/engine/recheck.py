@@ -85,6 +85,8 @@ def check_block(
 ) -> dict[str, np.ndarray]:
     """For each kind of false claim, which rows make it."""
     claims, examples = saved.samples, torch.from_numpy(np.array(saved.examples[rows]))
+    if saved.sizes is not None and (saved.sizes[rows] == batch.x.shape[2:]).all():
+        examples = examples[:, :, : batch.x.shape[2], : batch.x.shape[3]]
     if examples.shape != batch.x.shape:
         raise InputError(
             f"The result's examples have the shape {tuple(saved.examples.shape)}, and the data's rows "

@@ -78,9 +78,16 @@ class Subject:
     def note(self, code: str, text: str, warning: bool = False) -> None:
         self.findings.setdefault(code, Finding(code, text, warning))
 
+    def shorten_first(self, rows: int) -> None:
+        """The first block will be only so many of the rows that the subject was made from."""
+        assert self._first is not None
+        self._first, self.meter.spent = self._first[:rows], self.meter.spent[:rows]
+
     def open(self, batch: Batch, confidence: float = 0.0) -> tuple[Block, Verdict]:
         """Check a block's rows, and get the model's clean verdict on them."""
         meter, reader, first = self.meter, self.meter.reader, self._first is not None
+        if self.source is not None and self.source.full_size:
+            self._resize(batch)
         x = self._encoded(batch) if self._first is None else self._first
         self._first = None
         inputs = torch.arange(len(x), device=x.device)
@@ -122,6 +129,17 @@ class Subject:
         kind = TableLedger if isinstance(self.meter, TableMeter) else Ledger
         return kind(block, self.judge, stop, done, self.access == "labels")
 
+    def _resize(self, batch: Batch) -> None:
+        """Make the space that of these images, where the last had another size."""
+        options, meter, device = self.options, self.meter, self.model.device
+        if batch.x.shape[1:] == meter.space.shape:
+            return
+        if self.masks is not None:
+            raise InputError("With --full-size, a mask needs images of one size. Audit each size by itself.")
+        meter.space = intake.space_for(batch.x, options.bounds, options.grid, device)
+        self.threat = intake.threat_for(meter.space, options)
+        meter.batch = options.batch_size or batch_size(self.contact, meter.space.values, device)
+
     def _encoded(self, batch: Batch) -> Tensor:
         if isinstance(self.meter, TableMeter):
             return self.meter.hold(batch.x).origin
@@ -129,7 +147,7 @@ class Subject:
 
     def _bounds(self, batch: Batch, x: Tensor) -> tuple[Tensor, Tensor] | None:
         if isinstance(self.meter, TableMeter):
-            return self.meter.anchor.low, self.meter.anchor.high
+            return self.meter.anchor.low[: len(x)], self.meter.anchor.high[: len(x)]
         return None if self.masks is None else self.masks.bounds(batch, x)
 
     def _aim(self, logits: Tensor, batch: Batch) -> Tensor | None:

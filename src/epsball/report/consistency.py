@@ -8,6 +8,7 @@ from PIL import Image
 from epsball.core.result import Outcome
 from epsball.report.folder import PICTURES, SAMPLES, SUMMARY, read_summary
 from epsball.report.pictures import picture_names, pixels
+from epsball.report.record_files import record_sheets
 from epsball.report.sheet import samples_csv
 from epsball.report.summary import figures
 
@@ -20,14 +21,14 @@ def disagreements(folder: Path, outcome: Outcome) -> list[str]:
         for name, value in figures(outcome).items()
         if not name.endswith("_interval") and summary.get(name) != value
     ]
-    sheet = folder / SAMPLES
-    if sheet.exists() and sheet.read_bytes().splitlines() != samples_csv(outcome).splitlines():
-        found.append(f"{SAMPLES} is not as it was saved.")
+    for name, content in {SAMPLES: samples_csv(outcome), **record_sheets(outcome)}.items():
+        if (folder / name).exists() and (folder / name).read_bytes().splitlines() != content.splitlines():
+            found.append(f"{name} is not as it was saved.")
     paths = {at: folder / PICTURES / name for at, name in picture_names(outcome).items()}
     altered = [
         path.name
         for at, path in paths.items()
-        if path.exists() and not shows(path, pixels(outcome.examples[at], outcome.setup))
+        if path.exists() and not shows(path, pixels(outcome.example(at), outcome.setup))
     ]
     if altered:
         found.append(

@@ -13,8 +13,9 @@ from epsball.core.errors import InputError
 
 SUMMARY, REPORT, SAMPLES = "results.json", "report.html", "samples.csv"
 EXAMPLES, DETAILS, PICTURES = "examples.npz", "details.npz", "examples"
+RECORDS, CHANGES = "examples.csv", "changes.csv"
 # The summary comes last, so a folder that has one holds a whole result.
-CONTENTS = (PICTURES, EXAMPLES, DETAILS, SAMPLES, REPORT, SUMMARY)
+CONTENTS = (PICTURES, RECORDS, CHANGES, EXAMPLES, DETAILS, SAMPLES, REPORT, SUMMARY)
 EARLIER = "earlier"
 
 
@@ -30,12 +31,13 @@ def read_summary(folder: Path) -> dict[str, Any]:
     return summary
 
 
-def earlier_result(folder: Path) -> list[str]:
+def earlier_result(folder: Path, contents: tuple[str, ...] = CONTENTS) -> list[str]:
     """The entries of the result that is in `folder`. Anything else in a new one's way is an error."""
-    present = [name for name in CONTENTS if (folder / name).exists() or (folder / name).is_symlink()]
+    present = [name for name in contents if (folder / name).exists() or (folder / name).is_symlink()]
     try:
-        image = read_summary(folder)["setup"]["image"]
-        foreign = [name for name in present if name == PICTURES and not image]
+        setup = read_summary(folder)["setup"]
+        written = {PICTURES: setup["image"], RECORDS: setup.get("table"), CHANGES: setup.get("table")}
+        foreign = [name for name in present if not written.get(name, True)]
     except (InputError, KeyError):
         foreign = present
     if (folder / EARLIER).is_file():
@@ -49,14 +51,14 @@ def earlier_result(folder: Path) -> list[str]:
 
 
 @contextmanager
-def scratch(folder: Path) -> Iterator[Path]:
+def scratch(folder: Path, contents: tuple[str, ...] = CONTENTS) -> Iterator[Path]:
     """A hidden folder inside `folder`: on the same disk even if that is a mount point or `.`."""
     made: list[Path] = []
     try:
         try:
             made = [each for each in (folder, *folder.parents) if not each.exists()]
             folder.mkdir(parents=True, exist_ok=True)
-            earlier_result(folder)
+            earlier_result(folder, contents)
             path = Path(tempfile.mkdtemp(prefix=".epsball-", dir=folder))
         except OSError as error:
             why = "it is a file" if isinstance(error, FileExistsError) else error.strerror
@@ -71,19 +73,19 @@ def scratch(folder: Path) -> Iterator[Path]:
                 each.rmdir()
 
 
-def check_usable(folder: Path) -> None:
+def check_usable(folder: Path, contents: tuple[str, ...] = CONTENTS) -> None:
     """Raise now what saving would raise after a long run. Leaves nothing behind."""
-    with scratch(folder):
+    with scratch(folder, contents):
         pass
 
 
 @contextmanager
-def staged(folder: Path) -> Iterator[Path]:
+def staged(folder: Path, contents: tuple[str, ...] = CONTENTS) -> Iterator[Path]:
     """A place to write a result. It moves into `folder` only once all of it is written."""
-    with scratch(folder) as stage:
+    with scratch(folder, contents) as stage:
         yield stage
-        moves = [(stage / name, folder / name) for name in CONTENTS if (stage / name).exists()]
-        if earlier := earlier_result(folder):
+        moves = [(stage / name, folder / name) for name in contents if (stage / name).exists()]
+        if earlier := earlier_result(folder, contents):
             shelf = next(path for n in count(1) if not (path := folder / EARLIER / str(n)).exists())
             shelf.mkdir(parents=True)
             moves = [(folder / name, shelf / name) for name in reversed(earlier)] + moves

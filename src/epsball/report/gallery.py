@@ -16,6 +16,7 @@ from epsball.report.pictures import (
     picture,
     to_bytes,
 )
+from epsball.report.records import Cell, changed_cells
 
 EXHIBITS = 8
 SIDE = 320  # larger pictures are shrunk, so that the report can go by mail
@@ -48,6 +49,7 @@ class Exhibit:
     after: list[tuple[int, float | None]]
     pictures: Pictures | None
     values: Values | None
+    cells: list[Cell] | None = None  # for a table
 
 
 def exhibits(outcome: Outcome) -> list[Exhibit]:
@@ -56,7 +58,7 @@ def exhibits(outcome: Outcome) -> list[Exhibit]:
     changed = [
         at
         for at, row in sorted(outcome.originals.items())
-        if not np.allclose(in_units(row), in_units(outcome.examples[at]), rtol=1e-7, atol=0)
+        if not np.allclose(in_units(row), in_units(outcome.example(at)), rtol=1e-7, atol=0, equal_nan=True)
     ]
     turn = {at: int((labels[changed[:n]] == labels[at]).sum()) for n, at in enumerate(changed)}
     return [
@@ -65,7 +67,7 @@ def exhibits(outcome: Outcome) -> list[Exhibit]:
 
 
 def exhibit(outcome: Outcome, at: int) -> Exhibit:
-    each, original, example = outcome.samples, outcome.originals[at], outcome.examples[at]
+    each, original, example = outcome.samples, outcome.originals[at], outcome.example(at)
     image = has_pictures(outcome)
     return Exhibit(
         at,
@@ -73,7 +75,10 @@ def exhibit(outcome: Outcome, at: int) -> Exhibit:
         ranking(each.clean_top[at], each.clean_top_probability[at]),
         ranking(each.top[at], each.top_probability[at]),
         pictures(original, example, outcome.setup) if image else None,
-        None if image else values(np.atleast_1d(in_units(original)), np.atleast_1d(in_units(example))),
+        None
+        if image or outcome.records
+        else values(np.atleast_1d(in_units(original)), np.atleast_1d(in_units(example))),
+        changed_cells(outcome, at) if outcome.records else None,
     )
 
 

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from epsball.core.result import Outcome
-from epsball.report.phrases import percent, size
+from epsball.report.phrases import percent, score, size
 from epsball.report.tallies import seeks_smallest
 
 
@@ -37,7 +37,7 @@ class Gate:
                 return percent(value)
             return size(outcome.setup, value) if math.isfinite(value) else "beyond the radius"
 
-        name = self.figure.replace("_", " ")
+        name = self.figure.replace("_", " ").replace("accuracy", score(outcome.setup))
         found = self.unknown(outcome) or f"it is {shown(getattr(outcome, self.figure))}"
         state = "passed" if self.passed(outcome) else "failed"
         return f"Gate {state}: {name} must be at least {shown(self.floor)}, and {found}."

@@ -12,8 +12,10 @@ from epsball.core.model import Preprocessing
 from epsball.core.result import Outcome, Setup
 from epsball.report import phrases, plots, tallies, words
 from epsball.report.gallery import exhibits
+from epsball.report.landscape import why
 from epsball.report.phrases import percent
 from epsball.report.pictures import has_pictures
+from epsball.report.records import column_uses
 from epsball.report.result import Result
 
 CLASS_ROWS = 15
@@ -27,46 +29,61 @@ class Tile:
     note: str
 
 
-def render(result: Result) -> str:
-    pages = Environment(
+def environment() -> Environment:
+    made = Environment(
         loader=PackageLoader("epsball.report"),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    pages.filters.update(
+    made.filters.update(
         percent=percent,
         number=phrases.number,
         counted=phrases.counted,
         duration=phrases.duration,
         whole="{:,}".format,
-        size=partial(distance, result.setup),
-        name=phrases.short_names(result),
         base64=lambda data: base64.b64encode(data).decode(),
     )
+    return made
+
+
+def pages(result: Result) -> Environment:
+    made = environment()
+    made.filters.update(size=partial(distance, result.setup), name=phrases.short_names(result))
+    return made
+
+
+def render(result: Result) -> str:
     classes, changes = tallies.per_class(result), tallies.changes(result)
     curve, budgets = radius_table(result), tallies.success_by_queries(result)
-    return pages.get_template("report.html").render(
-        result=result,
-        setup=result.setup,
-        words=words,
-        smallest=tallies.seeks_smallest(result),
-        by_accuracy=by_accuracy(result.setup),
-        tiles=tiles(result),
-        curve=curve,
-        radius_plot=plots.accuracy_against_radius(result) if curve else None,
-        budgets=budgets,
-        query_plot=plots.success_against_queries(result) if budgets else None,
-        stages=tallies.stages(result),
-        gallery=exhibits(result),
-        has_pictures=has_pictures(result),
-        class_total=len(classes),
-        classes=weakest(classes, result.setup) if len(classes) > CLASS_ROWS else classes,
-        changes=changes,
-        matrix=matrix(changes),
-        preprocessing=preprocessing(result.card.preprocessing),
-        call=python_call(result.setup),
+    return (
+        pages(result)
+        .get_template("report.html")
+        .render(
+            result=result,
+            setup=result.setup,
+            words=words,
+            smallest=tallies.seeks_smallest(result),
+            by_accuracy=by_accuracy(result.setup),
+            tiles=tiles(result),
+            curve=curve,
+            radius_plot=plots.accuracy_against_radius(result) if curve else None,
+            budgets=budgets,
+            query_plot=plots.success_against_queries(result) if budgets else None,
+            why=why(result, result.landscape),
+            columns=column_uses(result),
+            stages=tallies.stages(result),
+            gallery=exhibits(result),
+            has_pictures=has_pictures(result),
+            class_total=len(classes),
+            classes=weakest(classes, result.setup) if len(classes) > CLASS_ROWS else classes,
+            changes=changes,
+            matrix=matrix(changes),
+            preprocessing=preprocessing(result.card.preprocessing),
+            call=python_call(result),
+            score=phrases.score(result.setup),
+        )
     )
 
 
@@ -77,25 +94,31 @@ def distance(setup: Setup, value: float | None) -> str:
 
 
 def by_accuracy(setup: Setup) -> bool:
-    """Whether what is left unbroken means anything: given any radius at all, nothing is."""
-    return setup.eps is not None or setup.stop != "smallest"
+    """Whether what is left unbroken means anything: given a free hand and any radius at all, nothing is."""
+    return setup.eps is not None or setup.stop != "smallest" or setup.constrained
 
 
 def tiles(outcome: Outcome) -> list[Tile]:
     """The last is the answer to the question that was asked."""
-    setup, shown = outcome.setup, []
+    setup, shown, score = outcome.setup, [], phrases.score(outcome.setup)
     if setup.labelled:
         wrong = ~outcome.right
-        shown.append(Tile("Clean accuracy", percent(outcome.clean_accuracy), words.interval(outcome.right)))
-        shown.append(Tile("Classification error", percent(float(wrong.mean())), words.interval(wrong)))
+        shown.append(Tile(f"Clean {score}", percent(outcome.clean_accuracy), words.interval(outcome.right)))
+        shown.append(
+            Tile(
+                "Classification error" if setup.only is None else "Missed unchanged",
+                percent(float(wrong.mean())),
+                words.interval(wrong),
+            )
+        )
     if outcome.attacked.any():
         hits = outcome.samples.fooled[outcome.attacked]
         name = "Reached the target" if setup.targeted else "Broken, of those attacked"
         shown.append(Tile(name, percent(outcome.success_rate), words.interval(hits)))
-    if setup.eps is not None:
+    if words.is_bounded(setup):
         robust, note = percent(outcome.robust_accuracy), words.interval(outcome.unbroken)
         place = len(shown) - setup.targeted
-        shown.insert(place, Tile("Robust accuracy, at most", robust, note))
+        shown.insert(place, Tile(f"Robust {score}, at most", robust, note))
     if tallies.seeks_smallest(outcome) and math.isfinite(outcome.median_distance):
         median = phrases.size(setup, outcome.median_distance)
         shown.append(Tile("Median distance, at most", median, words.median_range(outcome)))
@@ -149,8 +172,9 @@ def preprocessing(used: Preprocessing) -> str:
     return "; ".join(steps) or "none beyond the model's own"
 
 
-def python_call(setup: Setup) -> str:
+def python_call(outcome: Outcome) -> str:
     """The call that repeats a run made from Python, as far as the result records it."""
+    setup, table = outcome.setup, outcome.records and outcome.records.table
     long_bounds = any(isinstance(end, list) for end in setup.bounds)
     given = {
         "method": setup.method,
@@ -161,11 +185,20 @@ def python_call(setup: Setup) -> str:
         "access": setup.access,
         "queries": setup.query_limit,
         "bounds": None if long_bounds or list(setup.bounds) == [0, 1] else tuple(setup.bounds),
-        "grid": setup.grid,
+        "grid": None if table else setup.grid,
+        "label": table and table.label,
+        "constraints": (table and table.constraints) or None,
+        "only": None if setup.only is None else outcome.class_name(setup.only),
+        "threshold": outcome.card.threshold,
         "seed": setup.seed,
         **setup.settings,
     }
-    unrecorded = {"y": setup.labelled, "target=target": setup.targeted, "bounds=bounds": long_bounds}
+    unrecorded = {
+        "y": setup.labelled and given["label"] is None,
+        "target=target": setup.targeted,
+        "bounds=bounds": long_bounds,
+        "mask=mask": outcome.mask is not None,
+    }
     arguments = ["model", "x", *(name for name, used in unrecorded.items() if used)]
     arguments += [f"{name}={value!r}" for name, value in given.items() if value is not None]
     return f"epsball.{setup.job}({', '.join(arguments)})"

@@ -34,6 +34,11 @@ def duration(seconds: float) -> str:
     return f"{seconds / 60:.1f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
 
 
+def score(setup: Setup) -> str:
+    """What the share of right answers is called: within one class, it is that class's recall."""
+    return "accuracy" if setup.only is None else "recall"
+
+
 def level(setup: Setup) -> float | None:
     """One step of the grid, where an L∞ distance is best read as a number of steps."""
     if not (setup.grid and setup.norm == "linf"):
@@ -45,7 +50,7 @@ def level(setup: Setup) -> float | None:
 def size(setup: Setup, distance: float) -> str:
     """A distance in its natural unit: `8/255`, `12 pixels`, `0.5`."""
     if setup.norm in COUNTED:
-        return counted(distance, COUNTED[setup.norm])
+        return counted(distance, "cell" if setup.table else COUNTED[setup.norm])
     levels = distance * LEVELS
     if step := level(setup):
         in_levels = math.isclose(step, 1 / LEVELS)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from epsball.core.landscape import Landscape
 from epsball.core.result import Outcome
 from epsball.report import tallies, words
 from epsball.report.gates import Gate
@@ -16,6 +17,7 @@ class Result(Outcome):
     """What an audit or an attack found. Print it for the verdict; `save` it for the report."""
 
     gates: list[Gate] = field(default_factory=list)
+    landscape: Landscape | None = None  # set by `explain`
 
     def summary(self) -> dict[str, Any]:
         """The contents of results.json."""
@@ -43,6 +45,11 @@ class Result(Outcome):
                 *(gate.sentence(self) for gate in self.gates),
             ]
         )
+
+    def _repr_html_(self) -> str:
+        from epsball.report.notebook import display
+
+        return display(self)
 
     def __repr__(self) -> str:
         parts = [f"inputs={self.inputs}", f"norm={self.setup.norm!r}"]

@@ -2,17 +2,26 @@
 
 import csv
 import io
+import re
+from collections.abc import Iterable
 
 import numpy as np
 
 from epsball.core.result import Outcome
+from epsball.data.tables import FORMULA
 from epsball.report.folder import PICTURES
 from epsball.report.pictures import picture_names
 
 
 def as_text(cell: str) -> str:
     """Spreadsheets run a cell that starts like a formula, unless an apostrophe comes first."""
-    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+    return f"'{cell}" if re.fullmatch(FORMULA, cell) else cell
+
+
+def csv_bytes(rows: Iterable[Iterable[object]]) -> bytes:
+    text = io.StringIO()
+    csv.writer(text).writerows(rows)
+    return text.getvalue().encode(errors="backslashreplace")
 
 
 def samples_csv(outcome: Outcome) -> bytes:
@@ -42,6 +51,4 @@ def samples_csv(outcome: Outcome) -> bytes:
         "probability": decimals(each.top_probability[:, 0]),
         "example": [f"{PICTURES}/{pictures[at]}" if at in pictures else "" for at in range(outcome.inputs)],
     }
-    text = io.StringIO()
-    csv.writer(text).writerows([columns, *zip(*columns.values(), strict=True)])
-    return text.getvalue().encode(errors="backslashreplace")
+    return csv_bytes([columns, *zip(*columns.values(), strict=True)])

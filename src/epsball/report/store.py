@@ -12,10 +12,12 @@ import numpy as np
 import torch
 
 from epsball.core.errors import InputError
+from epsball.core.landscape import Landscape
 from epsball.core.model import Card, Preprocessing
 from epsball.core.result import Cost, Finding, MoveRecord, Provenance, Samples, Setup
 from epsball.report.folder import DETAILS, EXAMPLES, read_summary
 from epsball.report.gates import Gate
+from epsball.report.record_files import unpacked
 from epsball.report.result import Result
 from epsball.report.summary import FORMAT
 
@@ -63,6 +65,10 @@ def assemble(folder: Path, summary: dict[str, Any]) -> Result:
         findings=[rebuilt(Finding, each) for each in summary["findings"]],
         moves=[rebuilt(MoveRecord, each) for each in summary["moves"]],
         trace=arrays["trace"],
+        landscape=Landscape.among(arrays),
+        records=unpacked(arrays, summary["table"]) if summary.get("table") else None,
+        sizes=arrays.get("sizes"),
+        mask=arrays.get("mask"),
         complete=summary["complete"],
         planned=summary["planned"],
         tensor=None if kind is None else (torch.device("cpu"), vars(torch)[kind]),

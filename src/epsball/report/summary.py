@@ -12,6 +12,7 @@ from epsball.core.result import Outcome
 from epsball.report import tallies, words
 from epsball.report.gates import Gate
 from epsball.report.intervals import median_interval, share_interval
+from epsball.report.records import column_uses
 
 FORMAT = 1  # raised when a field changes its meaning or goes, not when one is added
 
@@ -76,6 +77,8 @@ def summarise(outcome: Outcome, gates: Sequence[Gate]) -> dict[str, Any]:
             ],
             "per_class": tallies.per_class(outcome),
             "changes": tallies.changes(outcome),
+            "columns_used": [each for each in column_uses(outcome) if each.examples],
+            "table": outcome.records and outcome.records.table,
             "moves": outcome.moves,
             "cost": outcome.cost,
             "model": outcome.card,

@@ -8,6 +8,7 @@ import numpy as np
 from epsball.core.result import Outcome
 
 CURVE_POINTS = 200
+RARE = 0.1  # of the inputs
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,14 @@ def per_class(outcome: Outcome) -> list[ClassTally]:
         counts = int(own.sum()), int(right[own].sum()), int(unbroken[own].sum())
         tallies.append(ClassTally(number, outcome.class_name(number), *counts, median))
     return tallies
+
+
+def rare_class(outcome: Outcome) -> ClassTally | None:
+    """The rarer of two classes, if a model that never gave it would still look good."""
+    if outcome.setup.class_count != 2 or not outcome.setup.labelled:
+        return None
+    rare = min(per_class(outcome), key=lambda each: each.inputs)
+    return rare if rare.inputs < RARE * outcome.inputs else None
 
 
 def changes(outcome: Outcome) -> list[Change]:

@@ -7,7 +7,8 @@ import numpy as np
 from epsball.core.result import Outcome, Setup
 from epsball.report import tallies
 from epsball.report.intervals import median_interval, share_interval
-from epsball.report.phrases import COUNTED, NORMS, counted, level, number, percent, size
+from epsball.report.phrases import COUNTED, NORMS, counted, level, number, percent, score, size
+from epsball.report.records import column_uses
 
 ACCESS = {
     "gradients": "The attacker knows the model's weights and can take its gradients.",
@@ -47,6 +48,11 @@ def radius_in_effect(setup: Setup) -> str | None:
     return None
 
 
+def is_bounded(setup: Setup) -> bool:
+    """Whether the attacker has limits, so that an input which was not broken means something."""
+    return setup.eps is not None or setup.constrained
+
+
 def headline(outcome: Outcome) -> str:
     setup, attacked = outcome.setup, int(outcome.attacked.sum())
     hits = int(tallies.broken(outcome).sum())
@@ -58,7 +64,11 @@ def headline(outcome: Outcome) -> str:
             else "the model gets every input wrong"
         )
         return f"There was nothing to attack: {why}."
-    if setup.eps is None and tallies.seeks_smallest(outcome):
+    if (
+        setup.eps is None
+        and tallies.seeks_smallest(outcome)
+        and not (setup.constrained and (hits < attacked or setup.only is not None))
+    ):
         if not math.isfinite(outcome.median_distance):
             return f"The search fooled the model on {part}: too few for a median."
         effect = "makes the model give the target class" if setup.targeted else "fools the model"
@@ -70,7 +80,10 @@ def headline(outcome: Outcome) -> str:
         return (
             f"A change of {size(setup, outcome.median_distance)} in {NORMS[setup.norm]} {effect} on {share}."
         )
-    within = "With no radius set" if setup.eps is None else f"Within {radius(setup)}"
+    limits = "the constraints" if setup.table else "the mask"
+    within = f"Within {limits}" if setup.constrained else "With no radius set"
+    if setup.eps is not None:
+        within = f"Within {radius(setup)}" + f" and {limits}" * setup.constrained
     if setup.targeted:
         return f"{within}, the model was made to give the target class on {part}."
     if hits == 0:
@@ -78,9 +91,8 @@ def headline(outcome: Outcome) -> str:
     if not setup.labelled:
         return f"{within}, the model was made to change its answer on {part}."
     before, after = percent(outcome.clean_accuracy), percent(outcome.robust_accuracy)
-    return (
-        f"{within}, accuracy falls from {before} to {'at most ' if outcome.robust_accuracy else ''}{after}."
-    )
+    what = "accuracy" if setup.only is None else f"recall of class {outcome.class_name(setup.only)}"
+    return f"{within}, {what} falls from {before} to {'at most ' if outcome.robust_accuracy else ''}{after}."
 
 
 def explanation(outcome: Outcome) -> list[str]:
@@ -95,20 +107,39 @@ def explanation(outcome: Outcome) -> list[str]:
         )
     if attacked:
         said.append(f"Of {attacked:,} attacked: {hits:,} broken, {attacked - hits:,} not broken.")
-    if setup.eps is not None:
+    if is_bounded(setup):
         why = "since a stronger attack may break more" if outcome.unbroken.any() else "and cannot be lower"
+        bound = f" That is an upper bound, {why}." * (not is_exact(outcome))
         said.append(
-            f"Robust accuracy is {percent(outcome.robust_accuracy)} ({interval(outcome.unbroken)}). "
-            f"That is an upper bound, {why}."
+            f"Robust {score(setup)} is {percent(outcome.robust_accuracy)} ({interval(outcome.unbroken)}).{bound}"
         )
     if tallies.seeks_smallest(outcome) and math.isfinite(outcome.median_distance):
         said.append(
-            f"The median distance is {size(setup, outcome.median_distance)} ({median_range(outcome)}). "
-            "That is an upper bound, since a stronger attack may find smaller changes."
+            f"The median distance is {size(setup, outcome.median_distance)} ({median_range(outcome)})."
+            + " That is an upper bound, since a stronger attack may find smaller changes."
+            * (not is_exact(outcome))
         )
-    elif setup.eps is None and attacked:
+    elif attacked and not is_bounded(setup):
         said.append("An attack that fails proves nothing: more effort or more queries may break the rest.")
-    return [*said, *filter(None, [radius_in_effect(setup)])]
+    return [*said, *filter(None, [radius_in_effect(setup), units(setup), most_used(outcome)])]
+
+
+def is_exact(outcome: Outcome) -> bool:
+    return outcome.complete and any(each.code == "exact" for each in outcome.findings)
+
+
+def units(setup: Setup) -> str | None:
+    if not setup.table or setup.norm in COUNTED:
+        return None
+    return (
+        "Distances are in units of each column's typical range (without the top and bottom 1% of its values), "
+        "and another category counts as 1."
+    )
+
+
+def most_used(outcome: Outcome) -> str | None:
+    used = [f"{each.name} ({percent(each.share)})" for each in column_uses(outcome)[:3] if each.examples]
+    return f"Columns changed in most examples: {', '.join(used)}." if used else None
 
 
 def incompleteness(outcome: Outcome) -> str | None:
@@ -132,7 +163,14 @@ def caveats(outcome: Outcome) -> list[str]:
             "Only the target class counts as broken, and inputs of that class are left alone. "
             "Causing any mistake at all is easier."
         )
-    if setup.access != "gradients":
+    if setup.only is not None:
+        said.append(f"Only inputs of class {outcome.class_name(setup.only)} were tested.")
+    elif rare := tallies.rare_class(outcome):
+        said.append(
+            f"Class {rare.name} has only {percent(rare.inputs / outcome.inputs)} of the inputs, so accuracy says "
+            "little about it. To test its recall, name it with --only."
+        )
+    if setup.access != "gradients" and not is_exact(outcome):
         said.append(
             f"The search saw only the model's {setup.access}. Someone with its weights may break more."
         )
@@ -169,6 +207,11 @@ def introduction(setup: Setup) -> str:
 
 
 def valid_inputs(setup: Setup) -> str:
+    if setup.table:
+        return (
+            "Every query was a valid record: whole numbers stayed whole, categories and one-hot groups valid, "
+            "and missing cells missing. Each column kept to its rule and range, which are listed above."
+        )
     low, high = setup.bounds
     if isinstance(low, list) or isinstance(high, list):
         bounds = "Each value stays within its own bounds."
@@ -178,7 +221,8 @@ def valid_inputs(setup: Setup) -> str:
     else:
         bounds = f"Values stay between {number(low)} and {number(high)}."
     grid = "Every example lies on the 256-level grid of 8-bit data, and was judged there."
-    return f"{bounds} {grid if setup.grid else 'They were searched as real numbers.'}"
+    masked = " Only values inside the mask may change." * setup.constrained
+    return f"{bounds} {grid if setup.grid else 'They were searched as real numbers.'}{masked}"
 
 
 def threat_model(setup: Setup) -> dict[str, str]:
@@ -187,7 +231,7 @@ def threat_model(setup: Setup) -> dict[str, str]:
     return {
         "Goal": f"Make the model give {'a chosen target class' if setup.targeted else wrong}.",
         "Knowledge": ACCESS[setup.access] + limit,
-        "Change": f"{allowed_change(setup)} {radius_in_effect(setup) or ''}",
+        "Change": f"{allowed_change(setup)} {radius_in_effect(setup) or units(setup) or ''}",
         "Valid inputs": valid_inputs(setup),
         "Not covered": "Changes of any other kind or size, and attacks on the training data.",
     }

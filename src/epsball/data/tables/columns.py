@@ -13,6 +13,7 @@ from epsball.core.result import Finding
 from epsball.core.table import Column, OneHot, Table
 from epsball.data.tables.constraints import Constraints
 from epsball.models.estimators.structure import class_text
+from epsball.models.wording import some
 
 MOST_CATEGORIES = 1000  # beyond this a column is an id or free text, and is held fixed
 FEWEST_ROWS = 30
@@ -101,10 +102,14 @@ def as_categories(
     marks = [each for each in kinds if isinstance(each, str) and each.strip() in ("", "?")]
     blank = marks[0] if marks and dtype != "category" and not values.isna().any() else None
     kinds = [each for each in kinds if each != blank]
-    cells = pd.Index(kinds, dtype=object).get_indexer(values.astype(object)).astype(float)
-    cells[cells < 0] = np.nan
+    cells = positions(values, kinds)
     rule = "fixed" if len(kinds) > MOST_CATEGORIES else rule
     return Column(name, dtype, rule, kinds, blank, getattr(values.dtype, "ordered", False)), cells
+
+
+def positions(values: pd.Series, kinds: list[Any]) -> np.ndarray:
+    found = pd.Index(kinds, dtype=object).get_indexer(values.astype(object))
+    return np.where(found < 0, np.nan, found)
 
 
 def one_hot_groups(columns: list[Column], cells: np.ndarray, declared: list[list[int]]) -> list[OneHot]:

@@ -19,7 +19,7 @@ from epsball.core.table import Records, Table
 from epsball.data.labels import class_numbers, rows_of_class
 from epsball.data.selection import Selection
 from epsball.data.tables import sheets
-from epsball.data.tables.columns import describe, one_hot_groups, plain_name, remarks
+from epsball.data.tables.columns import describe, one_hot_groups, plain_name, positions, remarks
 from epsball.data.tables.constraints import Constraints, matching, read_constraints
 from epsball.models.estimators.structure import class_text
 from epsball.models.wording import cause, need, some
@@ -48,7 +48,7 @@ def open_table(
     names = model_columns(frame, header, label, rules, model, findings)
     fitted = getattr(model, "names", None) or range(len(names))
     known = {name: getattr(model, "categories", {}).get(own) for name, own in zip(names, fitted, strict=True)}
-    if isinstance(x, Path) and x.suffix.lower() not in PARQUET:
+    if is_text(x):
         words = {name for name in frame if name not in names or known[name]} | rules.lists["categories"]
         text = sheets.with_points(frame, x)
         frame = sheets.typed(text, words, x)
@@ -94,18 +94,47 @@ def open_table(
     records = Records(table, cells, frame if text is None else frame.reset_index(drop=True), text, from_array)
     name = str(x) if isinstance(x, Path) else "an array" if from_array else "a data frame"
     donors = batch(selection.generator().permutation(len(frame))[:DONORS])
+    as_numpy = not isinstance(x, Tensor)
     return Source(
         name,
         batches,
         len(chosen),
-        not isinstance(x, Tensor),
-        None,
-        classes,
-        findings,
-        records,
-        donors,
-        number,
+        as_numpy,
+        classes=classes,
+        findings=findings,
+        records=records,
+        donors=donors,
+        only=number,
     )
+
+
+def cells_like(x: Any, source: Source, model: Model | None = None) -> Tensor:
+    """Other rows as cells of the table of `source`. Those with a category that it lacks are left out."""
+    assert source.records is not None
+    x = Path(x).expanduser() if isinstance(x, str) else x
+    table, (frame, header) = source.records.table, read(x)
+    names = [each.name for each in table.columns]
+    if not header and frame.shape[1] in (len(names), len(table.names)):
+        frame = frame.set_axis(names if frame.shape[1] == len(names) else table.names, axis=1)
+    if absent := [name for name in names if name not in frame]:
+        raise InputError(f"The other table lacks the columns {some(absent)}. Give both the same columns.")
+    frame, known = frame[names], {each.name: each.categories for each in table.columns}
+    if is_text(x):
+        text = sheets.with_points(frame, x)
+        frame = sheets.typed(text, [name for name in names if known[name]], x)
+        respell(frame, text, known)
+    cells, usable = np.empty(frame.shape), np.ones(len(frame), bool)
+    for at, (column, (_, values)) in enumerate(zip(table.columns, frame.items(), strict=True)):
+        if column.categories is None:
+            cells[:, at] = values.to_numpy(float, na_value=np.nan)
+        else:
+            cells[:, at] = positions(values, column.categories)
+            usable &= ~np.isnan(cells[:, at]) | (values.isna() | values.isin([column.blank])).to_numpy()
+    return torch.from_numpy(cells[usable])
+
+
+def is_text(x: Any) -> bool:
+    return isinstance(x, Path) and x.suffix.lower() not in PARQUET
 
 
 def respell(frame: pd.DataFrame, text: pd.DataFrame, known: dict[Any, list[Any] | None]) -> None:

@@ -14,15 +14,14 @@ import pandas as pd
 
 from epsball.core.errors import InputError
 from epsball.data.stored import MOST_AT_ONCE, MOST_EXPANSION
+from epsball.data.tables import FORMULA, NUMBER
 from epsball.models.wording import cause, some
 
 # What pandas reads as missing, and the question mark of the UCI tables. Compared in lower case.
 MISSING = frozenset({"", "?", "na", "n/a", "#n/a", "#na", "<na>", "nan", "-nan", "null", "none"})
-NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?|[+-]?(?i:inf|infinity)"
 DECIMAL_COMMA = r"[+-]?\d*,\d+(?:[eE][+-]?\d+)?"
 THOUSANDS = r"[+-]?[1-9]\d{0,2},\d{3}"
 DRESSED = r"""[-+−(='"\s$€£¥]*\d[\d\s\xa0\u202f,.'’]*[-\s\xa0$€£¥%)"]*"""  # 1,234.5 or $12 or 40%
-FORMULA = r"\s*(?:[=@]|[+-].*[(|!]).*"  # what a spreadsheet would run; examples.csv puts an apostrophe first
 
 
 def read_lines(path: Path) -> str:
@@ -58,7 +57,7 @@ def read_grid(path: Path) -> tuple[pd.DataFrame, bool]:
     text = read_lines(path)
     try:
         reader = csv.reader(io.StringIO(text), delimiter=separator(text), skipinitialspace=True)
-        rows = {reader.line_num: row for row in reader if any(map(str.strip, row))}
+        rows = dict((reader.line_num, row) for row in reader if any(map(str.strip, row)))
     except csv.Error as error:
         raise InputError(f"Cannot read {path} ({cause(error)}). Look for an unclosed quote.") from error
     if not rows:

@@ -85,7 +85,8 @@ def known_categories(estimator: Any, columns: list[Any]) -> Iterator[tuple[Any, 
         elif kind(step) == "ColumnTransformer":
             for name, part, _ in step.transformers_:
                 places = getattr(step, "_transformer_to_input_indices", {}).get(name, ())
-                yield from known_categories(part, [columns[at] for at in places])
+                if len(places):  # a part without columns is left unfitted
+                    yield from known_categories(part, [columns[at] for at in places])
         elif kind(step) == "HistGradientBoostingClassifier" and step.is_categorical_ is not None:
             yield from known_categories(step._preprocessor, columns)
         elif booster_of(step)[0]:

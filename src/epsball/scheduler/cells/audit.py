@@ -1,0 +1,113 @@
+"""Who searches a table: the exact solver, the audit for smooth models, and trading edits."""
+
+import torch
+from torch import Tensor
+
+from epsball.attacks.parts.starts import nearest
+from epsball.core.runs import Runs
+from epsball.core.source import Batch
+from epsball.engine.driver import drive
+from epsball.engine.oracle import BlockOracle
+from epsball.engine.search import Search
+from epsball.scheduler.cells import exact
+from epsball.scheduler.cells.edits import Columns
+from epsball.scheduler.cells.trade import COST, Trade
+
+# The limit per input where the user sets none, and the steps that a run gets to make progress.
+EFFORTS = {"quick": (1500, 6), "standard": (6000, 20), "thorough": (30_000, 100)}
+STARTS = 6  # of the nearest rows of another class, and as many at random
+SMOOTH_SHARE = 0.4  # of the queries
+NEGLIGIBLE = -60  # a logit this far behind stands for a probability of 0
+
+
+class CellAudit(Search):
+    """`smooth` is the audit that any other data would get. `donors` are rows of the whole table."""
+
+    def __init__(self, smooth: Search, effort: str, donors: Batch | None) -> None:
+        super().__init__()
+        self.smooth, self.donors = smooth, donors
+        smooth.moves, smooth.findings = self.moves, self.findings
+        self.budget, self.patience = EFFORTS[effort]
+        self.stop, self.gradients, self.through = smooth.stop, smooth.gradients, smooth.through
+        self.queries = None if smooth.queries is None else self.budget
+        self.passes = self.budget / 2
+        self.solved = self.attacked = self.startless = 0
+
+    def run(self, ask: BlockOracle) -> None:
+        columns, inputs = Columns(ask.block.threat.space, ask.block.threat.norm), ask.ledger.pending()
+        shape = getattr(ask.meter.model, "shape", "other")
+        self.attacked += len(inputs)
+        if len(inputs) and exact.solvable(ask):
+            inputs = self._solve(ask, columns, inputs)
+        elif ask.random:  # one lucky draw would pass for a gain
+            return self.smooth.run(ask)
+        elif shape not in ("votes", "trees") and len(inputs):
+            self._smooth_first(ask)
+        if len(inputs := inputs[~ask.ledger.done[inputs]]):
+            self._trade(ask, columns, inputs, shape == "votes")
+
+    def _solve(self, ask: BlockOracle, columns: Columns, inputs: Tensor) -> Tensor:
+        with self.move(ask, "solve exactly", len(inputs)):
+            left = exact.solve(ask, columns, inputs)
+        self.solved += len(inputs) - len(left)
+        if self.solved:
+            which = (
+                "every input"
+                if self.solved == self.attacked
+                else f"{self.solved:,} of the {self.attacked:,} inputs"
+            )
+            self.note(
+                "exact" if self.solved == self.attacked else "partly-exact",
+                f"The model is linear, so the closest example was computed exactly for {which} attacked.",
+            )
+        if self.solved < self.attacked:
+            self.findings.pop("exact", None)
+        return left
+
+    def _smooth_first(self, ask: BlockOracle) -> None:
+        limit = ask.meter.limit
+        if limit is not None and limit > 4 * COST:
+            ask.meter.limit = int(limit * SMOOTH_SHARE)
+        try:
+            self.smooth.run(ask)
+            ask.ledger.settle()
+        finally:
+            ask.meter.limit = limit
+        self.findings.pop("no-start", None)  # the whole table may yet give one
+
+    def _trade(self, ask: BlockOracle, columns: Columns, inputs: Tensor, votes: bool) -> None:
+        block, ledger = ask.block, ask.ledger
+        # The votes of a forest add up as probabilities, and boosted trees as logits.
+        votes = votes or bool((block.logits.log_softmax(1) < NEGLIGIBLE).any() and block.logits.shape[1] == 2)
+        points, classes = block.origin, block.prediction
+        if self.donors is not None:
+            pool = block.threat.space.encode(self.donors.x)
+            points = torch.cat([points, pool])
+            classes = torch.cat(
+                [
+                    classes,
+                    -classes.new_ones(len(pool)) if self.donors.y is None else self.donors.y.to(classes),
+                ]
+            )
+
+        def margin(runs: Runs, x: Tensor) -> Tensor:
+            logits = ask.logits(runs, x)
+            return (
+                runs.goal.margin(logits.softmax(1) if votes else logits)
+                - 1e-7
+                - (not votes) * ask.noise(logits)
+            )
+
+        def starts(runs: Runs) -> Tensor:
+            count = max(1, min(STARTS, int(ask.left(runs).max()) // 20))
+            near, _ = nearest(runs, points, classes, count)
+            lots = torch.rand(len(runs), len(points), generator=ask.generator, device=points.device)
+            far = (lots + runs.goal.met(classes[:, None]).T).topk(min(count, len(points))).indices
+            return torch.cat([ledger.best_x[runs.input, None], points[near], points[far]], 1)
+
+        steps = 2 * (ask.meter.limit or self.budget) // COST + 1
+        ask.precise = True
+        with self.move(ask, "trade edits of single columns", len(inputs)):
+            drive(ask, Trade(steps, columns, margin, starts, self.patience), block.runs(inputs, steps))
+            ledger.settle()
+        ask.precise = False
