@@ -127,7 +127,7 @@ class Hardening:
     def _check(self) -> None:
         found = self.judge()
         figures = {"clean_accuracy": found.clean_accuracy, "robust_accuracy": found.robust_accuracy}
-        self.checks.append({"epoch": self.loop.step / self.loop.per_epoch, **figures})
+        self.checks.append({"epoch": round(self.loop.step / self.loop.per_epoch, 3), **figures})
         if self.chosen is self.checks[-1]:
             self.best = copy.deepcopy(self.learner.module.state_dict())
 
