@@ -15,7 +15,7 @@ ModelName = Annotated[
     str,
     Argument(
         metavar="MODEL",
-        help="file.py:name, package.module:name, timm:NAME, hf:NAME, a model server's URL, or a model's file: "
+        help="file.py:name, package.module:name, timm:NAME, hf:NAME, a server's URL, or a model's file: "
         ".onnx, .pt2, .keras, .skops, XGBoost's or LightGBM's.",
     ),
 ]

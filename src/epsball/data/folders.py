@@ -101,6 +101,14 @@ def _open(name: str, root: Path, files: list[str], y: Any, card: Card, selection
         with images.opened(root / files[row]) as image:
             return images.pixels(image, card.preprocessing, channels, files[row])
 
+    def one_by_one() -> Iterator[Batch]:
+        for rows in chosen[:, None]:
+            x = torch.from_numpy(decode(rows[0])[None].copy())
+            yield Batch(x, None if labels is None else labels[rows], rows)
+
+    if card.preprocessing.full_size:
+        return Source(name, one_by_one, len(chosen), True, tuple(files), full_size=True)
+
     def batches() -> Iterator[Batch]:
         first = decode(chosen[0])
         step = min(MOST_PER_BATCH, rows_per_batch(first.nbytes))
@@ -124,7 +132,7 @@ def _left_alone(headers: list[images.Header], card: Card) -> list[Finding]:
     """A note where the model's own library would have resized again, since its accuracy will differ."""
     resize, crop = card.preprocessing.resize, card.preprocessing.crop
     count = sum(each.size == crop for each in headers)
-    if card.preprocessing.full_size or not (crop and count) or resize in (None, crop, min(crop)):
+    if not (crop and count) or resize in (None, crop, min(crop)):
         return []
     text = (
         f"{count:,} of {len(headers):,} images had the model's size already ({crop[0]}x{crop[1]}), "

@@ -22,6 +22,7 @@ class Collector:
         self.traces: list[np.ndarray] = []
         self.originals: dict[int, np.ndarray] = {}
         self._held: list[np.ndarray] = []
+        self._shapes: list[tuple[int, ...]] = []  # of each block
         self._file: IO[bytes] | None = None
         self._inputs, self._labels = hashlib.sha256(), hashlib.sha256()
 
@@ -39,6 +40,7 @@ class Collector:
         self.parts.append(samples)
         self.count += len(rows)
         self._held.append(np.ascontiguousarray(as_array(examples)))
+        self._shapes.append(tuple(examples.shape))
         self._like = self._held[-1][:0].copy()
         if self._file is None and sum(part.nbytes for part in self._held) > IN_MEMORY and len(self._held) > 1:
             self._file = tempfile.TemporaryFile()  # noqa: SIM115 (the memory map outlives this call)
@@ -53,12 +55,31 @@ class Collector:
         for row in changed[np.lexsort((repeated, ~samples.fooled[changed]))][: GALLERY - len(self.originals)]:
             self.originals[self.count + int(row)] = rows[row].copy()
 
+    def sizes(self) -> np.ndarray | None:
+        """Each image's height and width, if they differ."""
+        if len({shape[1:] for shape in self._shapes}) == 1:
+            return None
+        return np.array([shape[2:] for shape in self._shapes for _ in range(shape[0])])
+
     def examples(self) -> np.ndarray:
+        """Images of several sizes are padded with black, below and to the right."""
+        values, sizes = self._values(), self.sizes()
+        if sizes is None:
+            return values.reshape(self.count, *self._like.shape[1:])
+        channels, start = self._like.shape[1], 0
+        with tempfile.TemporaryFile() as file:
+            padded = np.memmap(file, values.dtype, "w+", shape=(self.count, channels, *sizes.max(0)))
+        for row, (height, width) in zip(padded, sizes, strict=True):
+            image = values[start : (start := start + channels * height * width)]
+            row[:, :height, :width] = image.reshape(channels, height, width)
+        return padded
+
+    def _values(self) -> np.ndarray:
         if self._file is None:
-            return self._held[0] if len(self._held) == 1 else np.concatenate(self._held)
+            return self._held[0].ravel() if len(self._held) == 1 else np.concatenate(self._held, None)
         with self._file:
             self._file.flush()
-            return np.memmap(self._file, self._like.dtype, "r+", shape=(self.count, *self._like.shape[1:]))
+            return np.memmap(self._file, self._like.dtype, "r+")
 
     def samples(self) -> Samples:
         return Samples(

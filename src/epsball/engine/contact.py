@@ -15,6 +15,7 @@ from epsball.core.space import Layout, Space
 from epsball.engine.meter import Meter, out_of_memory
 from epsball.engine.twins import find_twin, is_cut
 from epsball.models import generators
+from epsball.models.fronted import innermost
 from epsball.models.lens import Survey
 from epsball.models.torch import TorchModel
 
@@ -92,7 +93,10 @@ def _meet(meter: Meter, x: Tensor, wanted: Access | None, look_twice: bool) -> C
         point, raw, survey, changes_input = first_reply(meter, x[:1], gradients)
     drew = generators.position(model.device) != before
     survey.close(raw.detach())
-    match, why_not = find_twin(meter, point.detach(), raw.detach(), drew) if gradients else (None, None)
+    bridges = isinstance(innermost(model), TorchModel) or wanted == "gradients"
+    match, why_not = (
+        find_twin(meter, point.detach(), raw.detach(), drew, bridges) if gradients else (None, None)
+    )
     survey = survey if match is None else match.survey
 
     # Scores that were rounded after a softmax look like any function's, so the survey must not rule them out.
@@ -116,8 +120,7 @@ def _meet(meter: Meter, x: Tensor, wanted: Access | None, look_twice: bool) -> C
         contact.access = "scores"
         contact.notes.append(("no-gradients", f"{why_not} It was searched from its scores alone, {WEAKER}"))
     elif kind != "labels":
-        in_torch = isinstance(model, TorchModel) or match is not None
-        can_bridge = survey.weights > 0 and (in_torch or wanted == "gradients")
+        can_bridge = bridges and survey.weights > 0
         contact.access = "gradients" if gradients and (can_bridge or not contact.cut) else "scores"
     if wanted is not None:
         if ACCESS.index(wanted) > ACCESS.index(contact.access):

@@ -37,8 +37,13 @@ def is_cut(output: Tensor, point: Tensor) -> bool:
     return True
 
 
-def find_twin(meter: Meter, x: Tensor, raw: Tensor, random: bool) -> tuple[Match | None, str | None]:
-    """The first twin that gives `raw` for `x`, or why none does. Neither, for a model that needs no twin."""
+def find_twin(
+    meter: Meter, x: Tensor, raw: Tensor, random: bool, bridges: bool
+) -> tuple[Match | None, str | None]:
+    """The first twin that gives `raw` for `x`, or why none does. Neither, for a model that needs no twin.
+
+    With `bridges`, a step outside autograd is no bar.
+    """
     # Three rows or more, since a twin that mixes up the rows of a batch would pass on one.
     frugal = meter.limit is not None and meter.limit <= 20
     inputs = torch.arange(len(x) if frugal else max(3, len(x)), device=x.device) % len(x)
@@ -53,7 +58,7 @@ def find_twin(meter: Meter, x: Tensor, raw: Tensor, random: bool) -> tuple[Match
             except (InputError, RuntimeError) as error:  # here the twin is at fault, and not the user
                 why = cause(error.__cause__ or error)
                 continue
-            if match.cut and not match.survey.weights:
+            if match.cut and not (bridges and match.survey.weights):
                 why = "it has no gradient"
             elif random or _close(output, raw[inputs]):
                 return match, None

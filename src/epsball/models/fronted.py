@@ -64,3 +64,7 @@ class Fronted(Model):
 
     def digest(self) -> str | None:
         return self.inner.digest()
+
+
+def innermost(model: Model) -> Model:
+    return innermost(model.inner) if isinstance(model, Fronted) else model

@@ -1,4 +1,4 @@
-"""JAX functions. The function itself gives every verdict, and its trace, run in torch, gives the gradients."""
+"""JAX functions. The function gives every verdict, and its trace, run in torch, gives the gradients."""
 
 from collections.abc import Callable, Iterator
 from typing import Any

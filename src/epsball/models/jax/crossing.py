@@ -25,12 +25,12 @@ def to_jax(value: Any, dtype: Any) -> Any:
     return jnp.asarray((value.float() if value.dtype == torch.bfloat16 else value).numpy(), dtype)
 
 
-def in_jax(step: Any, given: list[Tensor], device: torch.device) -> list[Tensor]:
+def in_jax(step: Any, program: Jaxpr, given: list[Tensor], device: torch.device) -> list[Tensor]:
     named = {
         name: value for name, value in zip(step.invars, given, strict=True) if not isinstance(name, Literal)
     }
     names = list(named)
-    alone = Jaxpr([], names, step.outvars, [step], step.effects, step.params.get("debug_info"))
+    alone = Jaxpr([], names, step.outvars, [step], step.effects, program.debug_info.with_unknown_names())
     types = [name.aval.dtype for name in names]
     return through_jax(jaxpr_as_fun(ClosedJaxpr(alone, [])), list(named.values()), types, device)
 

@@ -11,7 +11,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-SAME = "add sub mul neg abs exp expm1 log log1p sqrt rsqrt square erf erfc tanh sign floor ceil gt ge lt le eq ne"
+SAME = "add sub mul neg abs exp expm1 log log1p sqrt rsqrt square erf erfc tanh sign floor ceil"
+SAME += " gt ge lt le eq ne"
 
 
 def plain(function: Callable[..., Tensor]) -> Callable[..., Tensor]:

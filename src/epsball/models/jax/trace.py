@@ -48,7 +48,7 @@ def run(closed: Any, arguments: Sequence[Tensor], device: torch.device) -> list[
         elif kind in PRIMITIVES and (result := PRIMITIVES[kind](*given, **step.params)) is not None:
             results = [result]
         else:
-            results = in_jax(step, given, device)
+            results = in_jax(step, program, given, device)
         values.update(zip(step.outvars, results, strict=True))
         makers.update(dict.fromkeys(step.outvars, step))
     return [read(name) for name in program.outvars]

@@ -56,10 +56,11 @@ def _fold_constants(model: onnx.ModelProto) -> None:
             nodes.append(node)
             continue
         given = {name: numpy_helper.to_array(known[name]) for name in names}
-        alone = helper.make_function("", "constant", list(given), node.output, [node], model.opset_import)
+        ends = [[helper.make_empty_tensor_value_info(name) for name in side] for side in (given, node.output)]
+        alone = helper.make_graph([node], "constant", *ends)
         # Of some operators the reference implements only recent versions, which extend the earlier ones.
         opsets = versions | {"": max(versions[""], 19)} if "Quantize" in node.op_type.title() else versions
-        values: Any = ReferenceEvaluator(alone, opsets=opsets).run(None, given, attributes={})
+        values: Any = ReferenceEvaluator(alone, opsets=opsets).run(None, given)
         for name, value in zip(node.output, values, strict=True):
             known[name] = numpy_helper.from_array(np.asarray(value), name)
             graph.initializer.append(known[name])
@@ -89,10 +90,10 @@ def _downgrade(model: onnx.ModelProto) -> None:
     for node in model.graph.node:
         if node.op_type in operators.MISSING and not node.domain:
             node.domain = operators.DOMAIN
-        if node.op_type.startswith("Reduce") and node.op_type != "ReduceSum" and len(node.input) == 2:
-            if axes := node.input.pop():
-                values = numpy_helper.to_array(constants[axes]).tolist()
-                node.attribute.append(helper.make_attribute("axes", values))
+        reduces = node.op_type.startswith("Reduce") and node.op_type != "ReduceSum"
+        if reduces and len(node.input) == 2 and (axes := node.input.pop()):
+            values = numpy_helper.to_array(constants[axes]).tolist()
+            node.attribute.append(helper.make_attribute("axes", values))
         if node.op_type == "Reshape":  # `allowzero` matters to empty tensors only
             _replace(node.attribute, [each for each in node.attribute if each.name != "allowzero"])
         while node.input and not node.input[-1]:

@@ -1,4 +1,4 @@
-"""Operators that onnx2torch lacks, registered under a domain of their own so that its table stays as it is."""
+"""Operators that onnx2torch lacks, under a domain of their own so that its table stays as it is."""
 
 from collections.abc import Callable
 from typing import Any
