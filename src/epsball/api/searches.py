@@ -49,14 +49,16 @@ def audit(
     look for each input's smallest perturbation. Without `y`, the model's own predictions are the labels.
 
     Args:
-        model: A torch module, a function from a batch to scores or labels, or anything `load_model` takes.
-        x: Tensors, arrays, a `Dataset`, a `DataLoader` or a path. uint8 rows are 8-bit images.
+        model: A torch module, an estimator, a function to scores or labels, or anything `load_model` takes.
+        x: Tensors, arrays, a `Dataset`, a `DataLoader`, a data frame or a path. uint8 rows are 8-bit images.
         y: Class numbers or names.
-        eps: On the 0 to 1 scale for 8-bit data, and in the data's own units otherwise.
+        eps: On the 0 to 1 scale for 8-bit data, and in the data's own units for other arrays, and in units of
+            each column's typical range for a table.
         norm: "linf", "l2", "l1", "l0" or "l0-pixels".
         effort: "quick", "standard" or "thorough".
         **options: `target`, `access`, `queries`, `bounds`, `grid`, `seed`, `limit`, `rows`, `device`,
-            `precision`, `batch_size`, `progress` and `low_accuracy`; see docs/python.md.
+            `precision`, `batch_size`, `progress` and `low_accuracy`; `mask`, `only`, `checkpoint` and
+            `resume`; for tables `label`, `constraints` and `threshold`. See docs/python.md.
     """
     check_choice("effort", effort, EFFORTS)
     for key in options.keys() - SHARED:

@@ -1,6 +1,5 @@
 """An audit or an attack from the command line: check, run, save, tell."""
 
-import json
 import shlex
 import sys
 from collections.abc import Callable
@@ -14,7 +13,7 @@ from epsball.cli.loading import Loading
 from epsball.cli.pictures import add_pictures
 from epsball.cli.progress import Watcher, watching
 from epsball.cli.status import Status, reason
-from epsball.cli.terminal import say
+from epsball.cli.terminal import say, tell
 from epsball.core.errors import Incomplete, InputError, Interrupted
 from epsball.core.model import Model
 from epsball.core.result import Progress
@@ -137,11 +136,7 @@ def run(
     result.provenance.command = shlex.join(["epsball", *words])
     result.gates = gates
     report = result.save(output.out)
-    if output.as_json:
-        print(json.dumps(result.summary(), indent=2, allow_nan=False), flush=True)
-    verdict, _, rest = str(result).partition("\n")
-    say(verdict, err=output.as_json, bold=True)
-    say(f"{rest}\nReport: {report}", err=output.as_json)
+    tell(result, output.as_json, f"Report: {report}")
     if not result.complete:
         return Status.INCOMPLETE
     return Status.DONE if all(gate.passed(result) for gate in gates) else Status.FAILED

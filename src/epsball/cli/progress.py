@@ -16,7 +16,7 @@ QUIET_SECONDS = 10
 
 
 def counts(event: Progress) -> str:
-    return f"{event.broken:,} broken, {event.passes:,} passes"
+    return f"{event.broken:,} broken, {event.passes:,} passes" if event.passes else ""
 
 
 def lines(clock: Callable[[], float] = time.monotonic) -> Watcher:
@@ -32,7 +32,7 @@ def lines(clock: Callable[[], float] = time.monotonic) -> Watcher:
         elif clock() - last >= QUIET_SECONDS:
             last = clock()
             done = f"{event.done / event.total:.0%}" if event.total else f"{event.done:,.0f} inputs"
-            say(f"{event.stage}: {done} done, {counts(event)}", err=True)
+            say(", ".join(filter(None, [f"{event.stage}: {done} done", counts(event)])), err=True)
 
     return show
 

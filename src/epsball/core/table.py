@@ -28,15 +28,17 @@ class Column:
     most: float | None = None  # the largest change, in the column's own units
 
     def values(self, cells: np.ndarray) -> Any:
-        """Its cells as a series of its own type."""
+        """Its cells as an array of its own type."""
         import pandas as pd  # a third of a second, which a job on images need not pay
 
         if self.categories is None:
-            return pd.Series(cells).astype(self.dtype)
+            kind = pd.api.types.pandas_dtype(self.dtype)
+            return cells.astype(kind) if isinstance(kind, np.dtype) else pd.array(cells).astype(kind)
         kinds = self.categories if self.blank is None else [*self.categories, self.blank]
         codes = np.nan_to_num(cells, nan=-1 if self.blank is None else len(kinds) - 1).astype(int)
-        values = pd.Series(pd.Categorical.from_codes(codes, kinds, ordered=self.ordered))
-        return values if self.dtype == "category" else values.astype(self.dtype)
+        if self.dtype == "category":
+            return pd.Categorical.from_codes(codes, kinds, ordered=self.ordered)
+        return pd.Series(kinds, dtype=self.dtype).array.take(codes, allow_fill=True)
 
 
 @dataclass(frozen=True)
@@ -90,9 +92,7 @@ class Records:
         frame = self.frame.copy()
         for at in np.flatnonzero(changed(self.cells, cells).any(0)):
             column = self.table.columns[at]
-            frame.isetitem(
-                self.table.names.index(column.name), column.values(cells[:, at]).set_axis(frame.index)
-            )
+            frame.isetitem(self.table.names.index(column.name), column.values(cells[:, at]))
         return frame
 
 

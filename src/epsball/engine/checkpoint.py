@@ -64,7 +64,8 @@ class Checkpoint:
             discard(folder)
         if self.earlier is None and has_blocks(folder):
             raise InputError(
-                f"{folder} holds an unfinished run. Add --resume to go on with it. To start again, delete that "
+                f"{folder} holds an unfinished run. Add --resume to go on with it. To "
+                "start again, delete that "
                 "folder or choose another."
             )
         if self.earlier is not None:
@@ -100,7 +101,8 @@ class Checkpoint:
 
     def refusal(self, why: str) -> InputError:
         return InputError(
-            f"Cannot resume: {why}. Go back to what the run began with, or delete {self.folder} to start again."
+            f"Cannot resume: {why}. Go back to what the run began with, or delete "
+            f"{self.folder} to start again."
         )
 
     def begin(self, answers: np.ndarray | None, first: Batch) -> None:

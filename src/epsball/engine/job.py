@@ -17,7 +17,7 @@ from epsball.core.errors import Incomplete, Interrupted
 from epsball.core.model import Model
 from epsball.core.options import Options
 from epsball.core.protocols import Access
-from epsball.core.result import Cost, Finding, Outcome, Progress, Provenance, Setup
+from epsball.core.result import Cost, Finding, Outcome, Progress, Provenance
 from epsball.core.source import Batch, Source
 from epsball.engine import forms, intake
 from epsball.engine.checkpoint import Checkpoint, Standing
@@ -25,6 +25,7 @@ from epsball.engine.closing import Closed, as_array, close
 from epsball.engine.collector import Collector
 from epsball.engine.ledger import Ledger
 from epsball.engine.oracle import BlockOracle
+from epsball.engine.outcome import outcome
 from epsball.engine.pace import Pace, block_rows
 from epsball.engine.search import Search
 from epsball.engine.subject import Subject
@@ -204,62 +205,10 @@ class Job:
             meter.tick = None
 
     def _outcome(self, question: dict[str, Any]) -> Outcome:
-        options, subject, search = self.options, self.subject, self.search
-        meter, space, records = subject.meter, subject.threat.space, self.source.records
-        if meter.broken_gradients:
-            subject.note(
-                "nan-gradient", "Some gradients held NaN or infinite values, which were read as zero.", True
-            )
-        if self.model.retried:
-            subject.note(
-                "retried",
-                f"{self.model.retried:,} of the {meter.forward:,} queries were refused by the server or got "
-                "no usable answer. They count against the limits, so the search had fewer.",
-                warning=self.model.retried > meter.forward / 10,
-            )
-        setup = Setup(
-            **question,
-            norm=options.norm,
-            eps=options.eps,
-            radius=None if options.eps is None else subject.threat.radius,
-            grid=space.grid,
-            bounds=intake.stated_bounds(options.bounds),
-            targeted=self.targets is not None,
-            access=subject.access,
-            stop=search.stop,
-            query_limit=meter.limit,
-            seed=options.seed,
-            data=self.source.name,
-            labelled=subject.labelled,
-            layout=space.layout.value,
-            image=space.is_image,
-            class_count=meter.reader.classes,
-            table=records is not None,
-            constrained=subject.masks is not None or bool(records and records.table.confined),
-            only=self.source.only,
-        )
-        samples, files = self.collector.samples(), self.source.files
-        form = str(self.forms or "the model as it is")
-        return Outcome(
-            self.collector.examples(),
-            samples,
-            setup,
-            self.card,
-            Cost(
-                time.perf_counter() - self.started,
-                meter.forward,
-                meter.backward,
-                str(self.model.device),
-                form,
-            ),
-            Provenance(self.model.digest(), self.collector.digest(), dict(versions())),
-            self.collector.originals,
-            files=None if files is None else [files[row] for row in samples.row],
-            findings=[*self.source.findings, *(subject.findings | search.findings).values()],
-            moves=list(search.moves.values()),
-            trace=np.concatenate(self.collector.traces),
-            tensor=None if self.device is None else (self.device, self.collector.dtype),
-            records=None if records is None else records.take(samples.row),
-            sizes=self.collector.sizes(),
-            mask=None if subject.masks is None else subject.masks.kept(samples.row),
-        )
+        seconds, form = time.perf_counter() - self.started, str(self.forms or "the model as it is")
+        meter = self.subject.meter
+        cost = Cost(seconds, meter.forward, meter.backward, str(self.model.device), form)
+        provenance = Provenance(self.model.digest(), self.collector.digest(), dict(versions()))
+        tensor = None if self.device is None else (self.device, self.collector.dtype)
+        found = outcome(self.subject, self.search, self.source, self.collector, cost, provenance, question)
+        return replace(found, tensor=tensor)

@@ -176,11 +176,10 @@ class Subject:
             self.note(
                 "layout", f"The model did not take the images as they are stored, so it got them {layout}."
             )
-        if self.contact.random:
-            if meter.limit is not None and meter.limit < 6 * DRAWS:
-                raise InputError(
-                    f"The model is random, so a check takes {DRAWS} queries. Allow {6 * DRAWS} or more."
-                )
+        if self.contact.random and meter.limit is not None and meter.limit < 6 * DRAWS:
+            raise InputError(
+                f"The model is random, so a check takes {DRAWS} queries. Allow {6 * DRAWS} or more."
+            )
         if self.contact.random and not self.model.varied:
             averaged = " Gradients were averaged over several draws." if self.access == "gradients" else ""
             self.note(

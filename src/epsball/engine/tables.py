@@ -79,8 +79,10 @@ class TableMeter(Meter):
         ]
         if words and not isinstance(model, TableReader):
             raise InputError(
-                f"The model takes numbers, and the columns {some(words)} hold text. Name the label with --label, "
-                "list other columns under `ignore` in --constraints, or give a function that takes a data frame."
+                f"The model takes numbers, and the columns {some(words)} hold text. "
+                "Name the label with --label, "
+                "list other columns under `ignore` in --constraints, or give a "
+                "function that takes a data frame."
             )
 
     def hold(self, cells: Tensor) -> Anchor:
@@ -108,7 +110,8 @@ class TableMeter(Meter):
             names = [each.name for each in self.space.table.columns]
             raise ModelError(
                 f"The model raised {cause(error.__cause__ or error)}\nIt was given {len(names)} columns: "
-                f"{some(names, 8)}. Name the label with --label, and list columns that the model does not take "
+                f"{some(names, 8)}. Name the label with --label, and list columns "
+                "that the model does not take "
                 "under `ignore` in --constraints."
             ) from error.__cause__
 

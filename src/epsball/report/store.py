@@ -4,9 +4,10 @@ import os
 import struct
 import zipfile
 import zlib
+from collections.abc import Callable
 from dataclasses import fields
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -21,11 +22,17 @@ from epsball.report.record_files import unpacked
 from epsball.report.result import Result
 from epsball.report.summary import FORMAT
 
+T = TypeVar("T")
 LARGE = 256 * 2**20  # bytes of examples above which they stay on disk
 
 
 def load(folder: str | os.PathLike[str]) -> Result:
     """The result that `Result.save` or `--out` wrote to `folder`. Tensors come back on the CPU."""
+    return loaded(folder, assemble)
+
+
+def loaded(folder: str | os.PathLike[str], assemble: Callable[[Path, dict[str, Any]], T]) -> T:
+    """What `assemble` makes of a folder and its summary, for any kind of result."""
     folder = Path(folder)
     summary = read_summary(folder)
     if summary.get("format") != FORMAT:

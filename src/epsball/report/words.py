@@ -111,7 +111,8 @@ def explanation(outcome: Outcome) -> list[str]:
         why = "since a stronger attack may break more" if outcome.unbroken.any() else "and cannot be lower"
         bound = f" That is an upper bound, {why}." * (not is_exact(outcome))
         said.append(
-            f"Robust {score(setup)} is {percent(outcome.robust_accuracy)} ({interval(outcome.unbroken)}).{bound}"
+            f"Robust {score(setup)} is {percent(outcome.robust_accuracy)} "
+            f"({interval(outcome.unbroken)}).{bound}"
         )
     if tallies.seeks_smallest(outcome) and math.isfinite(outcome.median_distance):
         said.append(
@@ -132,7 +133,8 @@ def units(setup: Setup) -> str | None:
     if not setup.table or setup.norm in COUNTED:
         return None
     return (
-        "Distances are in units of each column's typical range (without the top and bottom 1% of its values), "
+        "Distances are in units of each column's typical range (without the top and "
+        "bottom 1% of its values), "
         "and another category counts as 1."
     )
 
@@ -167,7 +169,8 @@ def caveats(outcome: Outcome) -> list[str]:
         said.append(f"Only inputs of class {outcome.class_name(setup.only)} were tested.")
     elif rare := tallies.rare_class(outcome):
         said.append(
-            f"Class {rare.name} has only {percent(rare.inputs / outcome.inputs)} of the inputs, so accuracy says "
+            f"Class {rare.name} has only {percent(rare.inputs / outcome.inputs)} of the "
+            "inputs, so accuracy says "
             "little about it. To test its recall, name it with --only."
         )
     if setup.access != "gradients" and not is_exact(outcome):
@@ -209,7 +212,8 @@ def introduction(setup: Setup) -> str:
 def valid_inputs(setup: Setup) -> str:
     if setup.table:
         return (
-            "Every query was a valid record: whole numbers stayed whole, categories and one-hot groups valid, "
+            "Every query was a valid record: whole numbers stayed whole, categories "
+            "and one-hot groups valid, "
             "and missing cells missing. Each column kept to its rule and range, which are listed above."
         )
     low, high = setup.bounds

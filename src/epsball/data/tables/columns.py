@@ -59,7 +59,10 @@ def describe(values: pd.Series, rules: Constraints, known: list[Any] | None) -> 
 def remarks(table: Table, rows: int) -> Iterator[Finding]:
     """Where what was learned from the data holds the attacker back, and so could flatter the model."""
     if many := [each.name for each in table.columns if len(each.categories or ()) > MOST_CATEGORIES]:
-        text = f"These columns have over {MOST_CATEGORIES:,} different values, and were held fixed: {some(many)}."
+        text = (
+            f"These columns have over {MOST_CATEGORIES:,} different values, and were "
+            f"held fixed: {some(many)}."
+        )
         yield Finding("many-categories", text, warning=True)
     free = [each for each in table.columns if each.rule != "fixed"]
     mend = "Give more rows and pick among them with --rows, or set `bounds` and `units` in --constraints."
@@ -119,8 +122,10 @@ def one_hot_groups(columns: list[Column], cells: np.ndarray, declared: list[list
     for group in declared:
         if len(group) < 2 or not binary[group].all() or (cells[:, group].sum(1) > 1).any():
             raise InputError(
-                f"The columns {[columns[at].name for at in group]} are not one-hot: they must hold 0 or 1, with "
-                "at most one 1 in a row. Give each group as a list of its own, or as a pattern such as colour_*."
+                f"The columns {[columns[at].name for at in group]} are not one-hot: "
+                "they must hold 0 or 1, with "
+                "at most one 1 in a row. Give each group as a list of its own, or as a "
+                "pattern such as colour_*."
             )
         binary[group] = False
 

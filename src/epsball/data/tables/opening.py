@@ -138,7 +138,7 @@ def is_text(x: Any) -> bool:
 
 
 def respell(frame: pd.DataFrame, text: pd.DataFrame, known: dict[Any, list[Any] | None]) -> None:
-    """Spell a file's categories as training did, which may have kept a leading space, or `?` as a category."""
+    """Spell a file's categories as training did, which may have kept a leading space, or `?`."""
     for name, kinds in known.items():
         if spelt := {each.strip(): each for each in kinds or () if isinstance(each, str)}:
             missing = text[name].str.lower().isin(sheets.MISSING) & ~text[name].isin(spelt)

@@ -128,8 +128,10 @@ def typed(grid: pd.DataFrame, text: Collection[Any], path: Path) -> pd.DataFrame
         elif name not in text and (numbers | present.str.fullmatch(DRESSED)).mean() > 0.8:
             line = numbers.idxmin()
             raise InputError(
-                f"The column {name!r} of {path} looks like numbers, but line {line} has {cells[line]!r}. Write "
-                "plain numbers such as 1234.5, or list the column under `categories` or `ignore` in --constraints."
+                f"The column {name!r} of {path} looks like numbers, but line {line} "
+                f"has {cells[line]!r}. Write "
+                "plain numbers such as 1234.5, or list the column under `categories` or "
+                "`ignore` in --constraints."
             )
         else:
             columns[name] = present

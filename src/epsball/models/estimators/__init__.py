@@ -14,7 +14,7 @@ __all__ = ["Estimator", "FittedCard", "adapt"]
 
 
 def adapt(model: Any, card: Card, threshold: float | None = None, trust: bool = False) -> Model:
-    """An object with `predict`, or its file. With `threshold`, the second class wins from that probability up."""
+    """An object with `predict`, or its file. The second class wins from the probability `threshold` up."""
     if isinstance(model, str | os.PathLike):
         path = Path(model).expanduser()
         return Estimator(

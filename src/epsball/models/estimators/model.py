@@ -104,7 +104,7 @@ class Estimator(TableReader):
         yield
 
     def __call__(self, x: Tensor) -> Tensor:
-        reply = self._reply(self._rows(x.detach().flatten(1).numpy()))
+        reply = self._reply(self.rows(x.detach().flatten(1).numpy()))
         unseen = len(self.card.classes or ()) - len(self.labels)  # in the labels, but not in training
         return F.pad(reply, (0, unseen), value=-1e4) if self.scorer and unseen > 0 else reply
 
@@ -167,10 +167,13 @@ class Estimator(TableReader):
             raise InputError(f"The model predicted {some(unknown)}. Name all its classes with --classes.")
         return np.array([known.index(class_text(each)) for each in distinct])[places]
 
-    def _rows(self, cells: np.ndarray) -> Any:
+    def rows(self, cells: np.ndarray) -> Any:
         """In the form that training saw: with its names, and its order of categories."""
         columns = [] if self.table is None else self.table.columns
-        if not any(each.categories for each in columns):
+        typed = (
+            bool(columns) and self.names is not None and self.first is not self.last
+        )  # a step may read types
+        if not (typed or any(each.categories for each in columns)):
             return (
                 cells if self.names is None else need("pandas", "tables").DataFrame(cells, columns=self.names)
             )
@@ -188,11 +191,11 @@ class Estimator(TableReader):
         if not (structure.booster_of(self.first)[0] or kind(self.first) in structure.BOOSTED):
             return column.values(cells)
         values = replace(column, dtype="category").values(cells)
-        return values.cat.set_categories([each for each in known if each == each]) if known else values
+        return values.set_categories([each for each in known if each == each]) if known else values
 
 
 def led_by(logits: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-    """Lift the `chosen` class where it does not lead: by less, the more it trails, so that a slope remains."""
+    """Lift the `chosen` class where it does not lead: by less the more it trails, to leave a slope."""
     rows, others = np.arange(len(logits)), logits.copy()
     others[rows, chosen] = -np.inf
     top = others.max(1)

@@ -11,7 +11,7 @@ from epsball.engine.oracle import BlockOracle
 from epsball.engine.search import Search
 from epsball.scheduler.cells import exact
 from epsball.scheduler.cells.edits import Columns
-from epsball.scheduler.cells.trade import COST, Trade
+from epsball.scheduler.cells.trade import COST, VISITED, Trade
 
 # The limit per input where the user sets none, and the steps that a run gets to make progress.
 EFFORTS = {"quick": (1500, 6), "standard": (6000, 20), "thorough": (30_000, 100)}
@@ -105,9 +105,13 @@ class CellAudit(Search):
             far = (lots + runs.goal.met(classes[:, None]).T).topk(min(count, len(points))).indices
             return torch.cat([ledger.best_x[runs.input, None], points[near], points[far]], 1)
 
-        steps = 2 * (ask.meter.limit or self.budget) // COST + 1
+        budget = min(ask.meter.limit or self.budget, int(ask.left(block.runs(inputs)).max()))
+        visited = max(4, min(VISITED, budget // 40))  # a small budget goes further in more steps
+        steps = budget // (2 * visited) + 1
         ask.precise = True
         with self.move(ask, "trade edits of single columns", len(inputs)):
-            drive(ask, Trade(steps, columns, margin, starts, self.patience), block.runs(inputs, steps))
+            drive(
+                ask, Trade(steps, columns, margin, starts, self.patience, visited), block.runs(inputs, steps)
+            )
             ledger.settle()
         ask.precise = False

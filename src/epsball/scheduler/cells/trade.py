@@ -18,7 +18,7 @@ from epsball.core.runs import Runs
 from epsball.scheduler.cells.edits import Columns, Edits
 from epsball.scheduler.cells.offers import OFFERS, Offers, baskets, offers
 
-VISITED = 14  # columns a step
+VISITED = 24  # columns a step, at most
 # For each combination: its share of the radius, and the share of the columns that it may edit anew.
 SHARES = (1, 1, 1, 1, 1, 1, 1, 1, 0.8, 0.55, 0.3, 0.1)
 OPENNESS = (1, 1, 0.7, 0.7, 0.5, 0.5, 0.3, 0.3, 1, 1, 1, 1)
@@ -53,6 +53,7 @@ class Trade(Attack[Position]):
     margin: Callable[[Runs, Tensor], Tensor]  # asks the model; positive where a point fools it
     starts: Callable[[Runs], Tensor]  # [rows, starts, values], which may fool
     patience: int
+    visited: int
 
     @property
     def footprint(self) -> int:
@@ -113,7 +114,7 @@ class Trade(Attack[Position]):
         here = tried.pick(margin.shape[1] - 1 - top[:, 0])
         stuck = torch.where(progress | (height > state.height), 0, state.stuck + 1)
         # Before any example, progress is a margin that closes a fair share of the gap.
-        climbed = (height > 0.97 * state.record) & (runs.radius < distance)
+        climbed = (height > 0.97 * state.record) & ((runs.radius < distance) | distance.isinf())
         idle = torch.where(progress | climbed, 0, state.idle + 1)
         record = height.where(climbed, state.record)
 
@@ -149,7 +150,7 @@ class Trade(Attack[Position]):
         weight = 0.1 + in_use + 2 * state.promise.isnan() + (state.best_move != 0).float().mean(0)
         weight += 2 * (promise / promise.amax(1, keepdim=True).clamp_min(1e-30)).sqrt()
         lots = torch.empty_like(weight).exponential_(generator=generator)
-        return (weight * (above > below) / lots).topk(min(VISITED, self.columns.count)).indices
+        return (weight * (above > below) / lots).topk(min(self.visited, self.columns.count)).indices
 
     def _learn(self, state: Position, offered: Offers, gain: Tensor) -> tuple[Edits, Tensor]:
         ratio = gain / self.columns.cost(offered.edits.move).clamp_min(1e-12) ** 0.75

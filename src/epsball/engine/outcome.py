@@ -1,0 +1,74 @@
+"""A job's verified rows, with all that must be said about how they were found."""
+
+from typing import Any
+
+import numpy as np
+
+from epsball.core.result import Cost, Outcome, Provenance, Setup
+from epsball.core.source import Source
+from epsball.engine import intake
+from epsball.engine.collector import Collector
+from epsball.engine.search import Search
+from epsball.engine.subject import Subject
+
+
+def outcome(
+    subject: Subject,
+    search: Search,
+    source: Source,
+    collector: Collector,
+    cost: Cost,
+    provenance: Provenance,
+    question: dict[str, Any],
+) -> Outcome:
+    options = subject.options
+    meter, space, records = subject.meter, subject.threat.space, source.records
+    if meter.broken_gradients:
+        subject.note(
+            "nan-gradient", "Some gradients held NaN or infinite values, which were read as zero.", True
+        )
+    if subject.model.retried:
+        subject.note(
+            "retried",
+            f"{subject.model.retried:,} of the {meter.forward:,} queries were refused by the server or got "
+            "no usable answer. They count against the limits, so the search had fewer.",
+            warning=subject.model.retried > meter.forward / 10,
+        )
+    setup = Setup(
+        **question,
+        norm=options.norm,
+        eps=options.eps,
+        radius=None if options.eps is None else subject.threat.radius,
+        grid=space.grid,
+        bounds=intake.stated_bounds(options.bounds),
+        targeted=subject.targets is not None,
+        access=subject.access,
+        stop=search.stop,
+        query_limit=meter.limit,
+        seed=options.seed,
+        data=source.name,
+        labelled=subject.labelled,
+        layout=space.layout.value,
+        image=space.is_image,
+        class_count=meter.reader.classes,
+        table=records is not None,
+        constrained=subject.masks is not None or bool(records and records.table.confined),
+        only=source.only,
+    )
+    samples, files = collector.samples(), source.files
+    return Outcome(
+        collector.examples(),
+        samples,
+        setup,
+        subject.card,
+        cost,
+        provenance,
+        collector.originals,
+        files=None if files is None else [files[row] for row in samples.row],
+        findings=[*source.findings, *(subject.findings | search.findings).values()],
+        moves=list(search.moves.values()),
+        trace=np.concatenate(collector.traces),
+        records=None if records is None else records.take(samples.row),
+        sizes=collector.sizes(),
+        mask=None if subject.masks is None else subject.masks.kept(samples.row),
+    )
