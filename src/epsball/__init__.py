@@ -4,10 +4,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from epsball.api.chain import chain as chain
     from epsball.api.comparing import compare as compare
     from epsball.api.explaining import explain as explain
     from epsball.api.hardening import harden as harden
     from epsball.api.loading import load as load
+    from epsball.api.membership import membership as membership
     from epsball.api.searches import attack as attack
     from epsball.api.searches import audit as audit
     from epsball.api.searches import verify as verify
@@ -15,21 +17,27 @@ if TYPE_CHECKING:
     from epsball.core.errors import InputError as InputError
     from epsball.core.errors import Interrupted as Interrupted
     from epsball.models.load import load_model as load_model
+    from epsball.report.chain.result import Chain as Chain
+    from epsball.report.membership.result import Membership as Membership
     from epsball.report.result import Result as Result
 
 # Importing torch takes seconds, which `epsball --help` must not pay, so each name is fetched on first use.
 _HOMES = {
+    "Chain": "report.chain.result",
     "Incomplete": "core.errors",
     "InputError": "core.errors",
     "Interrupted": "core.errors",
+    "Membership": "report.membership.result",
     "Result": "report.result",
     "attack": "api.searches",
     "audit": "api.searches",
+    "chain": "api.chain",
     "compare": "api.comparing",
     "explain": "api.explaining",
     "harden": "api.hardening",
     "load": "api.loading",
     "load_model": "models.load",
+    "membership": "api.membership",
     "verify": "api.searches",
 }
 __all__ = list(_HOMES)

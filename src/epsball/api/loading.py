@@ -12,6 +12,8 @@ STORES: dict[str | None, str] = {
     None: "store",
     "comparison": "comparison.result",
     "hardening": "comparison.result",
+    "membership": "membership.store",
+    "chain": "chain.store",
 }
 
 
