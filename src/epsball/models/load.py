@@ -11,7 +11,7 @@ from torch import nn
 from epsball.core.errors import InputError
 from epsball.core.model import Card, Model
 from epsball.models.classes import Names, read_classes
-from epsball.models.exported import ExportedModel
+from epsball.models.copies import open_exported
 from epsball.models.files import GRAPHS
 from epsball.models.finding import find, is_estimator
 from epsball.models.full_size import FullSize
@@ -123,7 +123,7 @@ def _adapted(
     _refuse_threshold(threshold)
     if suffix:
         return (
-            OnnxModel(model, card, device) if suffix == ".onnx" else ExportedModel(model, card, device, trust)
+            OnnxModel(model, card, device) if suffix == ".onnx" else open_exported(model, card, device, trust)
         )
     if is_keras(model):
         model, card = from_keras(model, card)
