@@ -30,7 +30,7 @@ def explain(result: Result, model: Any, x: Any, *, only_if_cheap: bool = False) 
     """Add to `result` the pictures of why the attacks work, for its report and its notebook display.
 
     They show the model's decision regions around one input, and how far the boundary is along adversarial
-    and random directions. The queries that this takes are in `result.landscape.queries`, and in no other count.
+    and random directions. Their queries are in `result.landscape.queries`, and in no other count.
 
     Args:
         result: Of `audit` or `attack`. It is changed in place, and returned.
@@ -58,6 +58,8 @@ def explain(result: Result, model: Any, x: Any, *, only_if_cheap: bool = False) 
             for place, position in enumerate(at)
             if position in result.originals
         ):
-            raise InputError("These are not the inputs of that result. Give the same data, in the same order.")
+            raise InputError(
+                "These are not the inputs of that result. Give the same data, in the same order."
+            )
         result.landscape = surveyor.survey(rows, torch.from_numpy(result.examples[at]), at)
     return result

@@ -1,7 +1,7 @@
 """`harden` and `compare`."""
 
-import json
 import sys
+import warnings
 from contextlib import redirect_stdout
 from dataclasses import dataclass
 from functools import partial
@@ -17,7 +17,7 @@ from epsball.cli.groups import grouped
 from epsball.cli.loading import Loading, ModelName
 from epsball.cli.options import AsJson, DataPath, output, threat
 from epsball.cli.status import Status, exit_after
-from epsball.cli.terminal import say
+from epsball.cli.terminal import say, tell
 
 app = typer.Typer()
 training = partial(Option, rich_help_panel="Training")
@@ -27,7 +27,8 @@ data = partial(Option, rich_help_panel="Data")
 @dataclass
 class Training:
     eps: Annotated[
-        float, threat(parser=parsers.positive, metavar="RADIUS", help="The radius to train for, such as 8/255.")
+        float,
+        threat(parser=parsers.positive, metavar="RADIUS", help="The radius to train for, such as 8/255."),
     ]
     norm: Annotated[str | None, threat(metavar="NAME", help="linf (the default), l2 or l1.")] = None
     bounds: Annotated[
@@ -39,10 +40,14 @@ class Training:
     method: Annotated[str | None, training(metavar="NAME", help="pgd (the default), trades or fast.")] = None
     epochs: Annotated[int | None, training(metavar="N", help="By default 12, or more on little data.")] = None
     steps: Annotated[int | None, training(metavar="N", help="Of the attack on each batch.")] = None
-    batch: Annotated[int | None, training(metavar="N", help="Inputs in one update; up to 128 by default.")] = None
+    batch: Annotated[
+        int | None, training(metavar="N", help="Inputs in one update; up to 128 by default.")
+    ] = None
     learning_rate: Annotated[
         float | None,
-        training(parser=parsers.positive, metavar="SHARE", help="The peak step, as a share of a weight's size."),
+        training(
+            parser=parsers.positive, metavar="SHARE", help="The peak step, as a share of a weight's size."
+        ),
     ] = None
     beta: Annotated[
         float | None, training(parser=parsers.positive, metavar="N", help="TRADES' weight on robustness: 6.")
@@ -53,16 +58,10 @@ class Training:
         str | None, data(metavar="DATA", help="For the audits before and after. By default a part of DATA.")
     ] = None
     held_out: Annotated[int | None, data(metavar="N", help="How many inputs those audits get.")] = None
-    limit: Annotated[int | None, data(metavar="N", help="Use a seeded random sample of N rows of DATA.")] = None
+    limit: Annotated[int | None, data(metavar="N", help="Use a seeded random sample of N rows of DATA.")] = (
+        None
+    )
     rows: Annotated[str | None, data(metavar="SLICE|FILE", help="Use these rows of DATA.")] = None
-
-
-def tell(comparison: Any, as_json: bool, *more: str) -> None:
-    if as_json:
-        print(json.dumps(comparison.summary(), indent=2, allow_nan=False))
-    verdict, _, rest = str(comparison).partition("\n")
-    say(verdict, err=as_json, bold=True)
-    say("\n".join([rest, *more]), err=as_json)
 
 
 @app.command()
@@ -84,8 +83,6 @@ def harden(
     """Train a copy of a torch model against attacks, and audit it before and after."""
 
     def work() -> Status:
-        import warnings
-
         from epsball.cli.progress import watching
         from epsball.report.comparison.hardened import WEIGHTS
         from epsball.report.folder import REPORT
@@ -128,7 +125,11 @@ def compare(
         worse = gated and comparison.worse
         more = [] if out is None else [f"Report: {comparison.save(out)}"]
         if fail_if_worse:
-            why = "a result is incomplete" if not gated else f"{'a' if worse else 'no'} result is shown to be worse"
+            why = (
+                "a result is incomplete"
+                if not gated
+                else f"{'a' if worse else 'no'} result is shown to be worse"
+            )
             more.insert(0, f"Gate {'passed' if gated and not worse else 'failed'}: {why}.")
         tell(comparison, as_json, *more)
         return Status.INCOMPLETE if not comparison.complete else Status.FAILED if worse else Status.DONE

@@ -23,7 +23,9 @@ def spelled(given: dict[str, Any]) -> list[str]:
     words = []
     for name, value in given.items():
         text = ",".join(map(str, value)) if isinstance(value, tuple) else str(value)
-        words += [] if value is False else [f"--{name.replace('_', '-')}{'' if value is True else f'={text}'}"]
+        words += (
+            [] if value is False else [f"--{name.replace('_', '-')}{'' if value is True else f'={text}'}"]
+        )
     return words
 
 
@@ -46,7 +48,7 @@ def stations(spec: str | None, data: str | None, loading: dict[str, Any]) -> dic
         first = first if data is None else first.add(data, data)
     if first.pictures:
         first.opinion(first.pictures[0])
-    more = {"Photos (fetches ResNet-18)": station.demo_photos} if spec is None and find_spec("timm") else {}
+    more = {"ImageNet photos": station.demo_photos} if spec is None and find_spec("timm") else {}
     return {"Digits" if spec is None else first.title: lambda: first, **more}
 
 
@@ -76,7 +78,10 @@ def serve(
         with server.listen(host, port, password) as listening:
             serving = server.server(stations(model, data, options.given(loading)), password)
             address = f"[{host}]" if ":" in host else host
-            say(f"The playground is at http://{address}:{listening.getsockname()[1]} (Ctrl-C ends it).", bold=True)
+            say(
+                f"The playground is at http://{address}:{listening.getsockname()[1]} (Ctrl-C ends it).",
+                bold=True,
+            )
             with suppress(KeyboardInterrupt):
                 serving.run([listening])
         return Status.DONE

@@ -38,8 +38,8 @@ def why(outcome: Outcome, land: Landscape | None) -> Why | None:
     if not np.isin(land.regions, list(painted)).all():
         key.append((REST, "others"))
     source = outcome.files[land.at] if outcome.files else f"row {outcome.samples.row[land.at]}"
-    marks = "the input is the dot" + ("" if math.isnan(land.example) else ", its example the cross")
-    marks += ", and the ε-ball the dashed line" if len(land.ball) else ""
+    marks = "The dot is the input." + ("" if math.isnan(land.example) else " The cross is its example.")
+    marks += " The dashed line is the ε-ball." if len(land.ball) else ""
     near, far = (float(np.median(each)) for each in (land.adversarial, land.random))
 
     def away(median: float) -> str:
@@ -52,7 +52,7 @@ def why(outcome: Outcome, land: Landscape | None) -> Why | None:
     return Why(
         plane(land, painted, scale, unit),
         key,
-        f"The model's answers on a plane through {source if outcome.inputs > 1 else 'this input'}: {marks}.",
+        f"The model's answers on a plane through {source if outcome.inputs > 1 else 'this input'}. {marks}",
         distances(land, scale, unit),
         f"{f'At the median of {inputs:,} inputs' if inputs > 1 else 'For ' + counted(inputs, 'input')}, "
         f"the boundary is {away(near)} along the adversarial direction, "

@@ -27,10 +27,10 @@ TITLES = {
 }
 # By norm: the label, the step, the most, and the default for small pictures and for others.
 RADII = {
-    "linf": ("Radius: the most that a value moves, of 255", 1, 128, 40, 8),
-    "l2": ("Radius: the length of the change", 0.05, 20, 2.5, 2),
-    "l1": ("Radius: the sum of all moves", 1, 300, 20, 100),
-    "l0": ("Radius: the number of values changed", 1, 500, 20, 100),
+    "linf": ("Radius, in levels of 255", 1, 128, 40, 8),
+    "l2": ("Radius, as a length", 0.05, 20, 2.5, 2),
+    "l1": ("Radius, as a sum of moves", 1, 300, 20, 100),
+    "l0": ("Radius, in values changed", 1, 500, 20, 100),
 }
 SMALL = 2000  # values
 HEADER = """<div class="epsball"><header><p class="kicker">epsball playground</p>
@@ -100,5 +100,5 @@ def theme() -> gr.Theme:
         button_primary_background_fill_hover="#1b4585",
     )
     for name in [name for name in vars(look) if name.endswith("_dark")]:
-        setattr(look, name, None)
+        setattr(look, name, getattr(look, name.removesuffix("_dark"), None))
     return look

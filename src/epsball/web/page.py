@@ -18,6 +18,9 @@ from epsball.web.visit import Visit
 Updates = dict[Any, Any]
 WAITING = 16  # requests in the queue
 VISITS = 200  # whose pictures are remembered
+# On a phone, the outcome is below the controls.
+REVEAL = "() => document.getElementById('outcome').scrollIntoView({behavior: 'smooth', block: 'nearest'})"
+BAR = gr.Progress()  # as a default, it asks Gradio for a request's own
 REFUSALS = (InputError, Incomplete)
 FAILED = "The attack failed unexpectedly. The terminal that runs this page shows why."
 
@@ -46,6 +49,7 @@ class Playground:
         ui.attack.click(self.attack, [ui.visit, ui.method, ui.norm, ui.radius, ui.target], **alone)
         ui.smallest.click(self.smallest, [ui.visit, ui.norm, ui.target], **alone)
         ui.explain.click(self.explain, ui.visit, **alone | {"show_progress_on": ui.why})
+        gr.on([ui.attack.click, ui.smallest.click], None, js=REVEAL)
         ui.stop.click(self.stop, ui.visit, **quick)
         ui.method.input(self.fit_norm, [ui.visit, ui.method, ui.norm], [ui.norm, ui.radius], **quick)
         ui.norm.input(self.fit_radius, [ui.visit, ui.norm], ui.radius, **quick)
@@ -76,19 +80,30 @@ class Playground:
             return self.refusal(error)
 
     def refusal(self, error: Exception) -> Updates:
-        return {self.ui.outcome: views.problem(error), self.ui.why: "", self.ui.explain: gr.update(visible=False)}
+        return {
+            self.ui.outcome: views.problem(error),
+            self.ui.why: "",
+            self.ui.explain: gr.update(visible=False),
+        }
 
     def show(self, visit: Visit, picture: Picture, opinion: Opinion) -> Updates:
         ui, station, first = self.ui, self.station(visit), visit.opinion is None
         visit.picture, visit.opinion, visit.result = picture, opinion, None
-        updates = {ui.picker: views.picker(station, picture), ui.outcome: views.waiting(station, picture, opinion)}
+        updates = {
+            ui.picker: views.picker(station, picture),
+            ui.outcome: views.waiting(station, picture, opinion),
+        }
         if first:  # only now is it known what the model gives
             names, method = views.class_names(station, opinion.classes), attempts.methods(opinion.access)
             targets = [("Any", ANY), *((name, number) for number, name in enumerate(names))]
             updates |= {
-                ui.method: gr.update(choices=controls.method_choices(method), value="pgd" if "pgd" in method else AUDIT),
+                ui.method: gr.update(
+                    choices=controls.method_choices(method), value="pgd" if "pgd" in method else AUDIT
+                ),
                 ui.target: gr.update(choices=targets, value=ANY),
-                ui.norm: gr.update(choices=controls.norm_choices("pgd" if "pgd" in method else AUDIT), value="linf"),
+                ui.norm: gr.update(
+                    choices=controls.norm_choices("pgd" if "pgd" in method else AUDIT), value="linf"
+                ),
                 ui.radius: self.fit_radius(visit, "linf"),
             }
         return updates | {ui.why: "", ui.explain: gr.update(visible=False)}
@@ -111,11 +126,17 @@ class Playground:
         }
 
     def attack(
-        self, visit: Visit, method: str, norm: str, radius: float, target: int, bar: gr.Progress = gr.Progress()
+        self,
+        visit: Visit,
+        method: str,
+        norm: str,
+        radius: float,
+        target: int,
+        bar: gr.Progress = BAR,
     ) -> Iterator[Updates]:
         yield from self.search(visit, (method, norm, radius, None if target == ANY else target), bar)
 
-    def smallest(self, visit: Visit, norm: str, target: int, bar: gr.Progress = gr.Progress()) -> Iterator[Updates]:
+    def smallest(self, visit: Visit, norm: str, target: int, bar: gr.Progress = BAR) -> Iterator[Updates]:
         yield from self.search(visit, (AUDIT, norm, None, None if target == ANY else target), bar)
 
     def search(self, visit: Visit, asked: tuple[Any, ...], bar: gr.Progress) -> Iterator[Updates]:
@@ -132,10 +153,14 @@ class Playground:
         try:
             if picture is None:
                 raise InputError("Upload an image first.")
-            visit.result = result = attempts.attempt(self.station(visit), picture, Question(*asked), leash, show)
+            visit.result = result = attempts.attempt(
+                self.station(visit), picture, Question(*asked), leash, show
+            )
             answer = views.outcome(result, picture, None if result.complete else leash.reason)
         except Exception as error:
-            yield self.busy(False) | self.refusal(error if isinstance(error, REFUSALS) else InputError(FAILED))
+            yield self.busy(False) | self.refusal(
+                error if isinstance(error, REFUSALS) else InputError(FAILED)
+            )
             if isinstance(error, REFUSALS):
                 return
             raise
@@ -144,7 +169,10 @@ class Playground:
             yield self.drawn(visit, only_if_cheap=True)
 
     def explain(self, visit: Visit) -> Iterator[Updates]:
-        yield self.busy(True) | {self.ui.explain: gr.update(visible=False), self.ui.why: views.notice("Drawing…")}
+        yield self.busy(True) | {
+            self.ui.explain: gr.update(visible=False),
+            self.ui.why: views.notice("Drawing…"),
+        }
         yield self.drawn(visit, only_if_cheap=False) | self.busy(False)
 
     def drawn(self, visit: Visit, only_if_cheap: bool) -> Updates:

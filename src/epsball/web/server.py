@@ -46,5 +46,7 @@ def server(stations: dict[str, Callable[[], Station]], password: str | None) -> 
         pwa=False,
         enable_monitoring=False,
     )
-    settings = uvicorn.Config(Guard(app, password), log_level="warning", ws="none", timeout_graceful_shutdown=1)
+    settings = uvicorn.Config(
+        Guard(app, password), log_level="warning", ws="none", timeout_graceful_shutdown=1
+    )
     return uvicorn.Server(settings)

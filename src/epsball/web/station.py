@@ -99,7 +99,9 @@ def eight_bit(rows: Tensor) -> Tensor:
 
 def demo_digits() -> Station:
     spec = f"{digits.__name__}:network"
-    return Station("a small network for digits", load_model(spec), spec).add(digits.digits()[0][: digits.HELD_OUT])
+    return Station("a small network for digits", load_model(spec), spec).add(
+        digits.digits()[0][: digits.HELD_OUT]
+    )
 
 
 def demo_photos() -> Station:

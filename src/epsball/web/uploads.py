@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import Any, cast
 
 import torch
-from PIL import Image
 
 from epsball.core.errors import InputError, ModelError
 from epsball.data import images

@@ -49,12 +49,16 @@ class Recipe:
             if (value := getattr(self, name)) is not None:
                 whole_number(name, value, least)
         for name in ("learning_rate", "beta"):
-            if (value := getattr(self, name)) is not None and not (isinstance(value, Real) and 0 < float(value) < math.inf):
+            if (value := getattr(self, name)) is not None and not (
+                isinstance(value, Real) and 0 < float(value) < math.inf
+            ):
                 raise InputError(f"{name} must be a positive number, not {value!r}.")
 
     def settled(self, rows: int, norm: str, activations: float, layers: int) -> "Recipe":
         """With every default filled in, for this much data and a model of this size."""
-        batch = self.batch or int(max(4, min(BATCH, max(32, rows // 16), BATCH_ACTIVATIONS / (activations or 1))))
+        batch = self.batch or int(
+            max(4, min(BATCH, max(32, rows // 16), BATCH_ACTIVATIONS / (activations or 1)))
+        )
         epochs = min(MOST_EPOCHS, max(EPOCHS, math.ceil(FEWEST_UPDATES / math.ceil(rows / batch))))
         steps = 1 if self.method == "fast" else 10 if norm == "l1" else 4
         rate = self.learning_rate or float(f"{RATE / math.sqrt(layers or 1):.2g}")
@@ -97,7 +101,9 @@ class Hardening:
     @property
     def chosen(self) -> dict[str, float]:
         """The most robust checkpoint; of equals, the more accurate and then the later."""
-        return max(self.checks, key=lambda each: (each["robust_accuracy"], each["clean_accuracy"], each["epoch"]))
+        return max(
+            self.checks, key=lambda each: (each["robust_accuracy"], each["clean_accuracy"], each["epoch"])
+        )
 
     def run(self, file: Path | None) -> dict[str, Tensor]:
         """The best weights. The state is kept in `file`, and one that is there already is taken up."""
@@ -143,4 +149,6 @@ class Hardening:
             self.loop.load_state_dict(state["loop"])
             self.loss.tally, self.checks, self.best = Tally(**state["tally"]), state["checks"], state["best"]
         except Exception as error:
-            raise InputError(f"Cannot go on from {file} ({cause(error)}). Remove it, to start again.") from error
+            raise InputError(
+                f"Cannot go on from {file} ({cause(error)}). Remove it, to start again."
+            ) from error

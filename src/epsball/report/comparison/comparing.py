@@ -46,7 +46,9 @@ def same_inputs(one: Outcome, other: Outcome) -> bool:
 
 def differences(one: Outcome, other: Outcome) -> list[str]:
     def shown(value: Any) -> str:
-        return ("yes" if value else "no") if isinstance(value, bool) else "none" if value is None else str(value)
+        return (
+            ("yes" if value else "no") if isinstance(value, bool) else "none" if value is None else str(value)
+        )
 
     ours, theirs = threat(one), threat(other)
     found = [f"{key} ({shown(ours[key])}, {shown(theirs[key])})" for key in ours if ours[key] != theirs[key]]

@@ -38,7 +38,9 @@ def accuracy_against_radius(comparison: Comparison) -> bytes:
 
     def draw(axes: Axes) -> None:
         for curve, colour in zip(curves, COLOURS, strict=False):
-            axes.step(*np.vstack([curve, (max(end, curve[-1, 0]), curve[-1, 1])]).T, where="post", color=colour)
+            axes.step(
+                *np.vstack([curve, (max(end, curve[-1, 0]), curve[-1, 1])]).T, where="post", color=colour
+            )
         axes.set(xlim=(0, end), xlabel=f"{NORMS[setup.norm]} radius" + (", in levels of 255" if step else ""))
         share_axis(axes, "Accuracy, at most")
 

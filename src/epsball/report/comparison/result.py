@@ -11,9 +11,9 @@ from epsball.core.errors import InputError
 from epsball.core.result import Setup
 from epsball.report import words
 from epsball.report.comparison.pairs import Paired
-from epsball.report.folder import REPORT, SUMMARY, read_summary, staged
+from epsball.report.folder import REPORT, SUMMARY, staged
 from epsball.report.phrases import NORMS, percent, size
-from epsball.report.store import rebuilt
+from epsball.report.store import loaded, rebuilt
 from epsball.report.summary import FORMAT, plain
 
 
@@ -95,7 +95,9 @@ class Comparison:
                 if pair is None:
                     continue
                 low, high = (f"{100 * end:+.1f}" for end in pair.interval)
-                change = "" if self.by_distance and pair is each.robust else f"; {low} to {high} points at 95%"
+                change = (
+                    "" if self.by_distance and pair is each.robust else f"; {low} to {high} points at 95%"
+                )
                 p = min(pair.p_worse, pair.p_better)
                 said.append(
                     f"{each.name} against {self.entries[0].name}, {what}: {pair.verdict} (better on "
@@ -135,7 +137,9 @@ class Comparison:
         rows = self.table()
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines = ["   ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows]
-        return "\n".join([self.headline, *lines, *self.sentences(), *(f"Warning: {w}" for w in self.warnings)])
+        return "\n".join(
+            [self.headline, *lines, *self.sentences(), *(f"Warning: {w}" for w in self.warnings)]
+        )
 
     def __repr__(self) -> str:
         return f"Comparison({self.headline!r})"
@@ -147,7 +151,4 @@ class Comparison:
 
 
 def load(folder: str | os.PathLike[str]) -> Comparison:
-    try:
-        return Comparison.of(read_summary(Path(folder)))
-    except (LookupError, TypeError) as error:
-        raise InputError(f"The comparison in {folder} is damaged ({error!r}). Repeat the run.") from error
+    return loaded(folder, lambda _, summary: Comparison.of(summary))
