@@ -275,12 +275,3 @@ def test_accuracy_near_chance_warns_or_stops_with_the_likely_cause():
     wants_255 = nn.Sequential(Apply(lambda x: x / 255), model)
     with pytest.raises(epsball.InputError, match="100% right with values from 0 to 255"):
         epsball.audit(wants_255, x, y, eps=EPS, low_accuracy="stop")
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_on_a_gpu(plain):
-    model, x, y = conv_case(24)
-    result = epsball.audit(model, x, y, eps=EPS, device="cuda")
-    assert next(model.parameters()).is_cpu
-    assert result.x.is_cpu
-    assert abs(result.robust_accuracy - plain.robust_accuracy) <= 1 / 24

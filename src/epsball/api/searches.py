@@ -1,11 +1,12 @@
 """`audit`, `attack` and `verify`."""
 
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, get_args
 
 from epsball.attacks.settings import configured, method_name
+from epsball.cluster.shares import job_for
 from epsball.core.errors import Incomplete, InputError, Interrupted
 from epsball.core.options import Options, check_choice, whole_number
 from epsball.core.protocols import Access, Stop
@@ -66,8 +67,10 @@ def audit(
             f"audit has no option {key!r}. Its options are {', '.join(sorted(SHARED))} and effort."
         )
     shared = _options(eps, norm, options)
-    opened = _open(model, x, y, shared, options)
-    job = Job(*opened, shared, lambda access: plan(access, shared, effort, *opened))
+    opened, source = _open(model, x, y, shared, options)
+    # Workers get the plan too, so it holds neither the data nor the progress bar.
+    asked, described = replace(shared, progress=None), source.described()
+    job = job_for(opened, source, shared, lambda access: plan(access, asked, effort, opened, described))
     return _finish(job, job="audit", method=None, settings={}, effort=effort)
 
 
@@ -95,7 +98,7 @@ def attack(
     settings = {key: value for key, value in options.items() if key not in SHARED and value is not None}
     if name == autoattack.NAME:
         shared = autoattack.standard(_options(eps, norm or "linf", options), stop, settings)
-        job = Job(*_open(model, x, y, shared, options), shared, autoattack.AutoAttack)
+        job = job_for(*_open(model, x, y, shared, options), shared, autoattack.AutoAttack)
         return _finish(job, job="attack", method=name, settings={}, effort=None)
     restarts = whole_number("restarts", settings.pop("restarts", 1), 1)
     chosen: Any = configured(name, settings)
@@ -121,7 +124,7 @@ def attack(
     def single(access: Access) -> Method:
         return Method(name, chosen, restarts, rule, access)
 
-    job = Job(*_open(model, x, y, shared, options), shared, single, brief)
+    job = job_for(*_open(model, x, y, shared, options), shared, single, brief)
     return _finish(
         job, job="attack", method=name, settings=asdict(chosen) | {"restarts": restarts}, effort=None
     )

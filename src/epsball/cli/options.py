@@ -26,6 +26,8 @@ Label = Annotated[
     str | None, table(metavar="COLUMN", help="The column with the labels: a name, a position, first or last.")
 ]
 Effort = Annotated[str, search(metavar="LEVEL", help="quick, standard or thorough.")]
+Workers = Annotated[int | None, search(metavar="N", help="Spread the work over N processes, with Ray.")]
+Cluster = Annotated[str | None, search(metavar="ADDRESS", help="Join this Ray cluster, or auto.")]
 Out = Annotated[
     Path, output(metavar="DIR", help="The folder for the report. An earlier result there is kept.")
 ]
@@ -101,6 +103,8 @@ class Search:
     batch_size: Annotated[int | None, search(metavar="N", help="The most rows in one call of the model.")] = (
         None
     )
+    workers: Workers = None
+    cluster: Cluster = None
     resume: Annotated[
         bool, search("--resume", help="Go on with the unfinished run in --out, if nothing has changed.")
     ] = False

@@ -78,7 +78,7 @@ def hired(count: int | None, address: str | None, device: torch.device) -> Itera
     on_gpu = device.type == "cuda"
     if device.type not in ("cpu", "cuda") or device.index:
         raise InputError(
-            f"Workers cannot all use the device {device}. Use cpu, or cuda, which gives each a GPU of its own."
+            f"Workers cannot all use the device {device}. Use cpu, or cuda for all the GPUs."
         )
     with connected(address, count or 1) as ray:
         offered = ray.cluster_resources()

@@ -57,6 +57,8 @@ class Options:
     mask: Any = None
     checkpoint: Any = None  # a folder, in which each finished block is kept
     resume: bool = False
+    workers: int | None = None
+    cluster: str | None = None
 
     def __post_init__(self) -> None:
         self.norm = canonical(self.norm)
@@ -68,6 +70,8 @@ class Options:
             )
         if self.batch_size is not None:
             self.batch_size = whole_number("batch_size", self.batch_size, 1)
+        if self.workers is not None:
+            self.workers = whole_number("workers", self.workers, 1)
         if self.access is not None:
             check_choice("access", self.access, ACCESS)
         if self.resume and self.checkpoint is None:

@@ -1,7 +1,7 @@
 """What the engine needs of data, wherever it lies."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
@@ -45,3 +45,8 @@ class Source:
     records: Records | None = None  # for a table: all of it, whichever rows were chosen
     donors: Batch | None = None  # rows of the whole table, for searches to start from
     only: int | None = None  # the one class that was chosen
+    part: Callable[[slice], Iterator[Batch]] | None = None  # some of the chosen rows, where reading is dear
+
+    def described(self) -> "Source":
+        """All that is known about the data, without the means to read it."""
+        return replace(self, batches=lambda: iter(()), part=None)

@@ -105,16 +105,16 @@ def _indexed(
     chosen = selection.pick(len(dataset))
     renumbered = None if y is not None else _renumbering(dataset, card)
 
-    def batches() -> Iterator[Batch]:
-        end = 0
-        for x, carried in _guarded(lambda: read(chosen), name, selection.seed):
+    def batches(part: slice = slice(None)) -> Iterator[Batch]:
+        wanted, end = chosen[part], 0
+        for x, carried in _guarded(lambda: read(wanted), name, selection.seed):
             start, end = end, end + len(x)
-            rows = chosen[start:end]
+            rows = wanted[start:end]
             if len(rows) < len(x):
                 break
             found = class_numbers(carried, len(x), card) if labels is None else labels[rows]
             yield Batch(x, found if renumbered is None or found is None else renumbered[found], rows)
-        if end != len(chosen):
+        if end != len(wanted):
             raise InputError(
                 f"{name} did not give one input per row. If its collate_fn adds or drops rows, give "
                 "iter(loader) instead."
@@ -122,7 +122,7 @@ def _indexed(
 
     text = "The dataset numbers its classes differently from the model, so they were matched by name."
     findings = [] if renumbered is None else [Finding("classes-matched", text)]
-    return Source(name, batches, len(chosen), False, findings=findings)
+    return Source(name, batches, len(chosen), False, findings=findings, part=batches)
 
 
 def _renumbering(dataset: Any, card: Card) -> Tensor | None:

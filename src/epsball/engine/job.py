@@ -17,7 +17,7 @@ from epsball.core.errors import Incomplete, Interrupted
 from epsball.core.model import Model
 from epsball.core.options import Options
 from epsball.core.protocols import Access
-from epsball.core.result import Cost, Finding, Outcome, Progress, Provenance
+from epsball.core.result import Finding, Outcome, Progress, Provenance
 from epsball.core.source import Batch, Source
 from epsball.engine import forms, intake
 from epsball.engine.checkpoint import Checkpoint, Standing
@@ -25,7 +25,7 @@ from epsball.engine.closing import Closed, as_array, close
 from epsball.engine.collector import Collector
 from epsball.engine.ledger import Ledger
 from epsball.engine.oracle import BlockOracle
-from epsball.engine.outcome import outcome
+from epsball.engine.outcome import Account, account, outcome
 from epsball.engine.pace import Pace, block_rows
 from epsball.engine.search import Search
 from epsball.engine.subject import Subject
@@ -72,19 +72,14 @@ class Job:
             None if options.target is None else intake.Targets(options.target, self.card, source.size)
         )
         self.collector = Collector()
+        self.checkpoint: Checkpoint | None = None
 
     def run(self, **question: Any) -> Outcome:
         """`question` fills in the job, method, settings and effort of the result's `Setup`."""
         self.started = time.perf_counter()
         self._report("start", 0, 0, 0)
-        self.checkpoint = None
-        if self.options.checkpoint is not None:
-            self.checkpoint = Checkpoint.of(self.model, self.source, self.options, question)
         try:
-            with borrowed(self.model, self.options.seed):
-                for number, batch in enumerate(self._blocks()):
-                    if not self._recall(number, batch):
-                        self._search(number, batch)
+            self._work(question)
         except (KeyboardInterrupt, Incomplete) as cause:
             error = cause if isinstance(cause, Incomplete) else Interrupted()
             if self.collector.count:
@@ -93,6 +88,14 @@ class Job:
         if self.checkpoint is not None:
             self.checkpoint.finish()
         return self._outcome(question)
+
+    def _work(self, question: dict[str, Any]) -> None:
+        if self.options.checkpoint is not None:
+            self.checkpoint = Checkpoint.of(self.model, self.source, self.options, question)
+        with borrowed(self.model, self.options.seed):
+            for number, batch in enumerate(self._blocks()):
+                if not self._recall(number, batch):
+                    self._search(number, batch)
 
     def _blocks(self) -> Iterator[Batch]:
         most = 0
@@ -122,10 +125,14 @@ class Job:
         subject.meter.forward, subject.meter.backward = standing.forward, standing.backward
         self.search.moves |= {each.name: each for each in standing.moves}
         subject.findings |= {each.code: each for each in standing.findings}
-        text = f"The run was resumed, with {self.collector.count:,} inputs already finished."
-        subject.findings["resumed"] = Finding("resumed", text)
+        subject.findings["resumed"] = self._resumed()
         self._report("resumed", self.collector.count, self.collector.broken, subject.meter.passes)
         return True
+
+    def _resumed(self) -> Finding:
+        return Finding(
+            "resumed", f"The run was resumed, with {self.collector.count:,} inputs already finished."
+        )
 
     def _keep(self, number: int, batch: Batch, closed: Closed) -> None:
         meter, search = self.subject.meter, self.search
@@ -147,7 +154,7 @@ class Job:
             answers = None if subject.contact.random else as_array(subject.contact.logits.detach()[:, :100])
             self.checkpoint.begin(answers, first)
         self.search = search = self.plan(subject.access)
-        self.device = None if self.source.as_numpy else first.x.device
+        self.device = first.x.device
         subject.meter.limit = subject.meter.limit or search.queries
         self.forms = None
         if subject.access == "gradients" and search.gradients:
@@ -204,11 +211,14 @@ class Job:
         finally:
             meter.tick = None
 
+    def _account(self, question: dict[str, Any]) -> Account:
+        return account(
+            self.subject, self.search, self.source, str(self.forms or "the model as it is"), question
+        )
+
     def _outcome(self, question: dict[str, Any]) -> Outcome:
-        seconds, form = time.perf_counter() - self.started, str(self.forms or "the model as it is")
-        meter = self.subject.meter
-        cost = Cost(seconds, meter.forward, meter.backward, str(self.model.device), form)
+        told = self._account(question)
+        told.cost.seconds = time.perf_counter() - self.started
         provenance = Provenance(self.model.digest(), self.collector.digest(), dict(versions()))
-        tensor = None if self.device is None else (self.device, self.collector.dtype)
-        found = outcome(self.subject, self.search, self.source, self.collector, cost, provenance, question)
-        return replace(found, tensor=tensor)
+        tensor = None if self.source.as_numpy else (self.device, self.collector.dtype)
+        return replace(outcome(told, self.card, self.source, self.collector, provenance), tensor=tensor)

@@ -12,6 +12,7 @@ from epsball.core.runs import Runs
 from epsball.engine.contact import Contact
 from epsball.engine.forms import Forms
 from epsball.engine.ledger import Ledger
+from epsball.engine.views import logits_over_views, slope_over_views
 from epsball.models.lens import Form, Lens
 
 AVERAGED_DRAWS = 6  # gradients of a random model, per step
@@ -68,6 +69,8 @@ class BlockOracle:
         def ask(runs: Runs, x: Tensor) -> tuple[Tensor, ...]:
             if (shared := self._from_opening(runs, x, loss)) is not None:
                 return shared
+            if self.meter.model.varied and self.draws > 1:
+                return slope_over_views(self.meter, runs, x, loss, lens, smoothing, self.draws)
             draws = [
                 self.meter.slope(
                     runs.input, x, lambda logits, rows: loss(logits, runs.goal[rows]), lens, smoothing
@@ -113,16 +116,18 @@ class BlockOracle:
     def _logits(self, runs: Runs, x: Tensor) -> tuple[Tensor, Tensor]:
         lens = self.lens
 
-        def ask(inputs: Tensor, x: Tensor) -> Tensor:
+        def ask(runs: Runs, x: Tensor) -> Tensor:
             if self.draws == 1:
-                return self.meter.logits(inputs, x, lens, self.reserve)
-            return torch.stack([self.meter.logits(inputs, x, lens) for _ in range(self.draws)]).mean(0)
+                return self.meter.logits(runs.input, x, lens, self.reserve)
+            if self.meter.model.varied:
+                return logits_over_views(self.meter, runs, x, lens, self.draws)
+            return torch.stack([self.meter.logits(runs.input, x, lens) for _ in range(self.draws)]).mean(0)
 
         rows = self._affordable(runs, self.draws) if len(runs) else runs.input
         if rows is None:
-            logits = ask(runs.input, x)
+            logits = ask(runs, x)
         else:
-            answered = ask(runs.input[rows], x[rows]) if len(rows) else None
+            answered = ask(runs[rows], x[rows]) if len(rows) else None
             logits = self._unanswered(len(runs))
             if answered is not None:
                 logits[rows] = answered

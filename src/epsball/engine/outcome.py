@@ -1,26 +1,32 @@
 """A job's verified rows, with all that must be said about how they were found."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from epsball.core.result import Cost, Outcome, Provenance, Setup
+from epsball.core.model import Card
+from epsball.core.result import Cost, Finding, MoveRecord, Outcome, Provenance, Setup
 from epsball.core.source import Source
 from epsball.engine import intake
 from epsball.engine.collector import Collector
+from epsball.engine.masks import Masks
 from epsball.engine.search import Search
 from epsball.engine.subject import Subject
 
 
-def outcome(
-    subject: Subject,
-    search: Search,
-    source: Source,
-    collector: Collector,
-    cost: Cost,
-    provenance: Provenance,
-    question: dict[str, Any],
-) -> Outcome:
+@dataclass
+class Account:
+    """All of a result that does not have a row for each input."""
+
+    setup: Setup
+    cost: Cost
+    findings: dict[str, Finding]
+    moves: dict[str, MoveRecord]
+    masks: Masks | None
+
+
+def account(subject: Subject, search: Search, source: Source, form: str, question: dict[str, Any]) -> Account:
     options = subject.options
     meter, space, records = subject.meter, subject.threat.space, source.records
     if meter.broken_gradients:
@@ -55,20 +61,27 @@ def outcome(
         constrained=subject.masks is not None or bool(records and records.table.confined),
         only=source.only,
     )
-    samples, files = collector.samples(), source.files
+    cost = Cost(0, meter.forward, meter.backward, str(subject.model.device), form)
+    return Account(setup, cost, subject.findings | search.findings, search.moves, subject.masks)
+
+
+def outcome(
+    told: Account, card: Card, source: Source, collector: Collector, provenance: Provenance
+) -> Outcome:
+    samples, files, records = collector.samples(), source.files, source.records
     return Outcome(
         collector.examples(),
         samples,
-        setup,
-        subject.card,
-        cost,
+        told.setup,
+        card,
+        told.cost,
         provenance,
         collector.originals,
         files=None if files is None else [files[row] for row in samples.row],
-        findings=[*source.findings, *(subject.findings | search.findings).values()],
-        moves=list(search.moves.values()),
+        findings=[*source.findings, *told.findings.values()],
+        moves=list(told.moves.values()),
         trace=np.concatenate(collector.traces),
         records=None if records is None else records.take(samples.row),
         sizes=collector.sizes(),
-        mask=None if subject.masks is None else subject.masks.kept(samples.row),
+        mask=None if told.masks is None else told.masks.kept(samples.row),
     )
