@@ -1,7 +1,7 @@
 """One gradient step, x ← project(x + size · direction), and the methods that are presets of it.
 
 FGSM: Goodfellow et al., 2015. BIM: Kurakin et al., 2017. R+FGSM: Tramèr et al., 2018.
-PGD: Madry et al., 2018. Momentum: Dong et al., 2018.
+PGD: Madry et al., 2018. Momentum: Dong et al., 2018. Input diversity: Xie et al., 2019.
 """
 
 from dataclasses import dataclass
@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 import torch
 from torch import Tensor
 
+from epsball.attacks.parts.views import Spread, viewed
 from epsball.core.losses import LOSSES, LossName, cross_entropy
 from epsball.core.norms import TINY
 from epsball.core.protocols import Attack, Oracle
@@ -45,8 +46,11 @@ class GradientStep(Attack[Point]):
             return torch.full_like(runs.radius, self.step_size)
         return runs.radius * (self.rate or min(1.0, 2.5 / self.steps))
 
+    def gradient(self, ask: Oracle, runs: Runs, x: Tensor) -> Tensor:
+        return ask.gradient(runs, x, LOSSES[self.loss]).gradient
+
     def step(self, ask: Oracle, runs: Runs, state: Point) -> Point:
-        gradient, velocity = ask.gradient(runs, state.x, LOSSES[self.loss]).gradient, state.velocity
+        gradient, velocity = self.gradient(ask, runs, state.x), state.velocity
         if self.momentum:
             scale = gradient.abs().mean(1, keepdim=True).clamp_min(TINY)
             gradient = velocity = torch.addcdiv(self.momentum * velocity, gradient, scale)
@@ -54,6 +58,30 @@ class GradientStep(Attack[Point]):
         return Point(
             ball.project(torch.addcmul(state.x, self.size(runs), ball.norm.steepest(gradient))), velocity
         )
+
+
+@dataclass(frozen=True)
+class TransferStep(GradientStep):
+    """The step for examples that must fool another model: it follows what a whole neighbourhood shares.
+
+    Each gradient is taken at one fresh draw, and momentum does the averaging.
+    """
+
+    noise: float = 0.0  # as a share of the radius
+    views: Spread | None = None
+    smoothing: float = 0.0  # of the model's kinks, in the backward pass
+
+    def gradient(self, ask: Oracle, runs: Runs, x: Tensor) -> Tensor:
+        ball, loss = runs.ball, LOSSES[self.loss]
+        if self.noise:
+            x = ball.clip(torch.addcmul(x, self.noise * ball.radius, ball.norm.random(x, ask.generator)))
+        if self.views is None:
+            return ask.gradient(runs, x, loss, self.smoothing).gradient
+        with torch.enable_grad():
+            x = x.detach().requires_grad_()
+            view = viewed(x, ask.block.threat.space.shape, self.views, ask.generator)
+        gradient = ask.gradient(runs, view.detach(), loss, self.smoothing).gradient
+        return torch.autograd.grad(view, x, gradient)[0]
 
 
 @dataclass(frozen=True)

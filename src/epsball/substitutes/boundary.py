@@ -1,0 +1,112 @@
+"""The default recipe: each round, ask about the rows that the copy is least sure of.
+
+The candidates are the pool's rows, and variants of known rows pushed along the copy's gradient toward other
+classes. Those show where the target's boundary runs in the very directions that an attack takes.
+"""
+
+import math
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from epsball.attacks.parts.views import Spread, viewed
+from epsball.core.goal import Goal
+from epsball.substitutes.course import Course
+from epsball.substitutes.crafting import craft, default_step
+from epsball.substitutes.domain import Patch
+from epsball.substitutes.networks import has_neighbours
+from epsball.substitutes.panel import Panel, Trained
+from epsball.substitutes.student import WHOLE, Lesson
+from epsball.substitutes.waves import Wave, best_wave, trial_runs
+
+K: dict = {}
+ROUNDS = 6
+CHOICE = 2  # candidates for each query; twice as many where they cost no gradient
+HELD_VALUES = 2**22  # of candidates at a time
+BETWEEN = Lesson(epochs=5, least=60, most=600, rate=2e-3)
+# Larger shifts agree better on real inputs, but wash out the fine weaknesses that examples use.
+FOR_EXAMPLES = replace(WHOLE, shift=0.035)
+TRIAL, WAVE_QUERIES = 40, (100, 1000)  # the fewest and the most
+
+
+def boundary(course: Course, seeds: Tensor, pool: Tensor) -> None:
+    pool = course.begin(seeds, pool, max(2, course.budget // 4))
+    natural, labels, wave = course.rows, course.answers.argmax(1), None
+    known = natural
+    for rounds in range(ROUNDS, 0, -1):
+        if not course.left:
+            break
+        course.learn(BETWEEN)
+        if rounds == ROUNDS // 2 + 1:
+            wave = wave_if_needed(course, known, labels)
+        count = math.ceil((course.left - TRIAL * (wave is not None)) / rounds)
+        if len(pool) and count > 0:
+            pool = pool[course.shuffled(len(pool))]
+            wanted = count if course.purpose == "agreement" else count // 2
+            taken = least_sure(course, pool[: 2 * CHOICE * count], wanted)
+            natural, count = torch.cat([natural, pool[taken]]), count - len(taken)
+            course.ask(pool[taken])
+            pool = pool[torch.ones_like(pool[:, 0], dtype=torch.bool).index_fill_(0, taken, False)]
+        for start in range(0, count, most := max(64, HELD_VALUES // natural.shape[1])):
+            wanted = min(most, count - start)
+            if course.purpose == "agreement" and not K.get("push"):
+                candidates = variants(course, natural, 2 * CHOICE * wanted)
+            else:
+                candidates = pushed(course, variants(course, natural, CHOICE * wanted))
+            course.ask(candidates[least_sure(course, candidates, wanted)])
+    course.student.start(course.student.classes)  # early rounds leave habits that do not carry over
+    course.learn(WHOLE if course.purpose == "agreement" else FOR_EXAMPLES)
+    if wave is not None and wave.rate > trial(course, known, labels):
+        course.pattern = wave.pattern
+
+
+def least_sure(course: Course, rows: Tensor, count: int) -> Tensor:
+    first, second = course.student.logits(rows).topk(2).values.unbind(1)
+    return (first - second).argsort(stable=True)[:count]
+
+
+def variants(course: Course, natural: Tensor, count: int) -> Tensor:
+    """Rows that might have been real: a picture or signal seen anew, or a record with values of another."""
+    space, generator = course.threat.space, course.generator
+    first, second = (natural[course.sample(len(natural), count)] for _ in range(2))
+    patch = Patch.around(first, course.threat.at(None))
+    x, other = patch.origin, Patch.around(second, course.threat).origin
+    share = torch.empty_like(x[:, :1]).uniform_(0, 0.5, generator=generator)
+    if has_neighbours(space.shape):
+        x = x.lerp(other, share * K.get("mix",1)) if course.purpose == "agreement" else x
+        return patch.rows(viewed(x, space.shape, Spread(0.06, 1.1, 12), generator))
+    return patch.rows(torch.where(torch.empty_like(x).uniform_(generator=generator) < share * K.get("cross",1), other, x))
+
+
+def pushed(course: Course, rows: Tensor) -> Tensor:
+    """Each row moved by about the radius, toward another class at random."""
+    threat, generator = course.threat, course.generator
+    logits = course.student.logits(rows)
+    label = logits.argmax(1)
+    aim = torch.empty_like(logits).uniform_(generator=generator).scatter_(1, label[:, None], -1).argmax(1)
+    patch = Patch.around(rows, threat)
+    block = patch.block(threat, Goal(label, aim, targeted=True))
+    runs = block.runs(patch.inputs)
+    radius = runs.radius * torch.empty_like(runs.radius).uniform_(0.9, 1.2, generator=generator)
+    runs = runs if threat.norm.name == "l0" else replace(runs, radius=radius)
+    step = replace(default_step(threat.space, False, steps=1), noise=1.0, smoothing=0.0)
+    return patch.rows(craft(Panel([Trained(course.student)], patch, block, generator), runs, step))
+
+
+def trial(course: Course, rows: Tensor, labels: Tensor) -> float:
+    """How often the copy's examples fool the target, on a few known rows."""
+    chosen = course.sample(len(rows), TRIAL)
+    runs = trial_runs(course, rows[chosen], labels[chosen])
+    panel = Panel([Trained(course.student)], Patch.around(rows[chosen], course.threat), runs.block, course.generator)
+    answers = course.ask(craft(panel, runs, default_step(course.threat.space, False)))
+    return int((answers.argmax(1) != labels[chosen][: len(answers)]).sum()) / max(1, len(answers))
+
+
+def wave_if_needed(course: Course, rows: Tensor, labels: Tensor) -> Wave | None:
+    threat, (fewest, most) = course.threat, WAVE_QUERIES
+    budget = min(course.left - 2 * TRIAL, most)
+    suits = has_neighbours(threat.space.shape) and threat.norm.name in ("linf", "l2")
+    if course.purpose != "any mistake" or not suits or budget < fewest or trial(course, rows, labels) >= 0.4:
+        return None
+    return best_wave(course, rows, labels, budget)
