@@ -1,5 +1,7 @@
-"""What every named attack must do, on an image and on a table."""
+"""What every named attack must do, on an image, on an array and on a mixed table."""
 
+import numpy as np
+import pandas as pd
 import pytest
 import torch
 from toys import IMAGE, TABLE, Apply, Spy, linear_case, optimum, size
@@ -20,7 +22,7 @@ QUERIES = 2000
 def run(name, model, x, y, **options):
     attack = METHODS[name]
     if attack.access != "gradients":
-        options["queries"] = QUERIES
+        options.setdefault("queries", QUERIES)
     if name == "simba":  # its usual step is larger than these models' whole distance
         options["rate"] = 0.01
     elif attack.access == "gradients" and attack.steps > 200:
@@ -72,3 +74,65 @@ def test_one_hopeless_row_does_not_fail_the_batch(name):
     assert not result.fooled[0]
     assert result.fooled[1:].sum() >= 4
     assert "nan-output" in [finding.code for finding in result.findings]
+
+
+SCALES = torch.tensor([1e-3, 1.0, 50.0, 1000.0]).double().repeat(6)  # every fourth column is whole
+
+
+class Mixed:
+    """`linear_case` in assorted units, with a one-hot group, missing cells and a tempting fixed column."""
+
+    def __init__(self):
+        self.linear, x, self.y = linear_case(TABLE, classes=2, inputs=6)
+        cells = x * SCALES
+        cells[:, 3::4] = cells[:, 3::4].round()
+        self.x, self.valid = (cells / SCALES).float(), True
+        self.frame = (
+            pd.DataFrame(cells.numpy()).add_prefix("x").astype({f"x{at}": int for at in range(3, 24, 4)})
+        )
+        self.constraints = {
+            "bounds": {name: [0, scale] for name, scale in zip(self.frame, SCALES.tolist(), strict=True)}
+            | {"lever": [0, 9]},
+            "units": dict(zip(self.frame, SCALES.tolist(), strict=True)),
+            "fixed": ["lever"],
+            "one_hot": ["kind_*"],
+        }
+        self.frame = self.frame.assign(
+            kind_a=[1, 0] * 3, kind_b=[0, 1] * 3, kind_c=0, lever=1.0, gaps=[np.nan] * 5 + [0.5]
+        )
+
+    def __call__(self, cells):
+        numbers, kinds, lever, gaps = cells.split([24, 3, 1, 1], 1)
+        self.valid &= bool(
+            (numbers[:, 3::4] % 1 == 0).all()
+            and ((numbers >= 0) & (numbers <= SCALES * (1 + 1e-6))).all()
+            and (kinds.sort().values == torch.tensor([0, 0, 1])).all()
+            and (lever == 1).all()
+        )
+        extra = 100 * (lever - 1) + 1e-5 * kinds[:, 2:] + 1e-5 * gaps.nan_to_num(0)
+        return self.linear((numbers / SCALES).float()) + extra * torch.tensor([0, 1])
+
+
+@pytest.mark.parametrize(("name", "norm"), [case.values[:2] for case in CASES if case.values[2] == TABLE])
+def test_on_a_mixed_table(name, norm):
+    table = Mixed()
+    best, allowed = optimum(table.linear, table.x, table.y, norm), 1.1 * slack(name, norm, TABLE)
+    eps = None if METHODS[name].minimises else float(best.median() * allowed)
+    spy = Spy(Apply(table))
+    fewer = {"queries": 600} if name == "rays" else {}  # it asks one point at a time
+    result = run(name, spy, table.frame, table.y, norm=norm, eps=eps, constraints=table.constraints, **fewer)
+    cells = torch.tensor(result.x.to_numpy(float))
+    distance = torch.from_numpy(result.distance)
+
+    assert result.queries.sum() == spy.passes
+    assert table.valid
+    assert result.x.dtypes.equals(table.frame.dtypes)
+    assert result.x.isna().equals(table.frame.isna())
+    assert np.array_equal(result.fooled, table(cells).argmax(1) != table.y)
+    assert (distance >= best * (1 - 1e-3))[result.fooled].all()
+    if eps is None:
+        assert result.fooled.all()
+        assert (distance / best).median() <= allowed
+    else:
+        assert size(cells[:, :24] / SCALES, table.x, norm).max() <= eps * (1 + 1e-4) or norm == "l0"
+        assert result.fooled[best <= best.median()].all()

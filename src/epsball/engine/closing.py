@@ -90,6 +90,10 @@ def top_classes(verdict: Verdict, subject: Subject) -> tuple[np.ndarray, np.ndar
     """Up to three classes a row and their probabilities, which are NaN where no scores were seen."""
     count = 1 if subject.access == "labels" else min(3, verdict.logits.shape[1])
     probabilities, classes = verdict.logits.softmax(1).topk(count)
+    if (threshold := subject.card.threshold) and verdict.logits.shape[1] == 2:
+        # The logits were shifted to put the threshold at a tie. People want the model's own probabilities.
+        shift = verdict.logits.new_tensor([1 - threshold, threshold]).log()
+        probabilities = (verdict.logits + shift).softmax(1).gather(1, classes)
     unknown = probabilities.isnan() | (subject.access == "labels")
     classes[:, 0] = torch.where(unknown[:, 0], verdict.prediction, classes[:, 0])
     classes[:, 1:].masked_fill_(unknown[:, 1:], -1)

@@ -27,14 +27,22 @@ class Pace:
     def __init__(self, ledger: Ledger, passes: float) -> None:
         self.ledger, self.passes = ledger, min(passes, ledger.meter.limit or passes)
         self.attacked, self.before, self.reached = ledger.pending(), ledger.meter.spent.clone(), 0.0
+        self.history: list[tuple[float, int]] = []  # passes spent, and inputs done
 
     def share(self) -> float:
         spent = (self.ledger.meter.spent - self.before)[self.attacked].float()
         begun = spent > 0
         if not bool(begun.any()):
             return 0.0
-        left = torch.where(self.ledger.done[self.attacked], 0, (self.passes - spent).clamp_min(0))
-        # Inputs that are still waiting will cost what the others do.
+        done, total = self.ledger.done[self.attacked], float(spent.sum())
+        left = torch.where(done, 0, (self.passes - spent).clamp_min(0))
+        if not self.history or total > 1.05 * self.history[-1][0]:
+            self.history.append((total, int(done.sum())))
+        # Inputs will go on breaking as they have over the later half of the passes.
+        then, broken = next((each for each in reversed(self.history) if each[0] <= total / 2), (0, 0))
+        if rate := (int(done.sum()) - broken) / (total - then):
+            left = -(-rate * left).expm1() / rate
+        # Those that are still waiting will cost what the others do.
         whole = float((spent + left)[begun].mean()) * len(spent)
-        self.reached = max(self.reached, min(0.99, float(spent.sum()) / whole))
+        self.reached = max(self.reached, min(0.99, total / whole))
         return self.reached

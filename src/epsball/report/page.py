@@ -4,6 +4,7 @@ import base64
 import math
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -54,37 +55,34 @@ def pages(result: Result) -> Environment:
     return made
 
 
-def render(result: Result) -> str:
+def render(result: Result, template: str = "report.html", **more: Any) -> str:
     classes, changes = tallies.per_class(result), tallies.changes(result)
     curve, budgets = radius_table(result), tallies.success_by_queries(result)
-    return (
-        pages(result)
-        .get_template("report.html")
-        .render(
-            result=result,
-            setup=result.setup,
-            words=words,
-            smallest=tallies.seeks_smallest(result),
-            by_accuracy=by_accuracy(result.setup),
-            tiles=tiles(result),
-            curve=curve,
-            radius_plot=plots.accuracy_against_radius(result) if curve else None,
-            budgets=budgets,
-            query_plot=plots.success_against_queries(result) if budgets else None,
-            why=why(result, result.landscape),
-            columns=column_uses(result),
-            stages=tallies.stages(result),
-            gallery=exhibits(result),
-            has_pictures=has_pictures(result),
-            class_total=len(classes),
-            classes=weakest(classes, result.setup) if len(classes) > CLASS_ROWS else classes,
-            changes=changes,
-            matrix=matrix(changes),
-            preprocessing=preprocessing(result.card.preprocessing),
-            call=python_call(result),
-            score=phrases.score(result.setup),
-        )
+    shown = dict(
+        result=result,
+        setup=result.setup,
+        words=words,
+        smallest=tallies.seeks_smallest(result),
+        by_accuracy=by_accuracy(result.setup),
+        tiles=tiles(result),
+        curve=curve,
+        radius_plot=plots.accuracy_against_radius(result) if curve else None,
+        budgets=budgets,
+        query_plot=plots.success_against_queries(result) if budgets else None,
+        why=why(result, result.landscape),
+        columns=column_uses(result),
+        stages=tallies.stages(result),
+        gallery=exhibits(result),
+        has_pictures=has_pictures(result),
+        class_total=len(classes),
+        classes=weakest(classes, result.setup) if len(classes) > CLASS_ROWS else classes,
+        changes=changes,
+        matrix=matrix(changes),
+        preprocessing=preprocessing(result.card.preprocessing),
+        call=python_call(result),
+        score=phrases.score(result.setup),
     )
+    return pages(result).get_template(template).render(shown | more)
 
 
 def distance(setup: Setup, value: float | None) -> str:
@@ -121,7 +119,8 @@ def tiles(outcome: Outcome) -> list[Tile]:
         shown.insert(place, Tile(f"Robust {score}, at most", robust, note))
     if tallies.seeks_smallest(outcome) and math.isfinite(outcome.median_distance):
         median = phrases.size(setup, outcome.median_distance)
-        shown.append(Tile("Median distance, at most", median, words.median_range(outcome)))
+        tile = Tile("Median distance, at most", median, words.median_range(outcome))
+        shown.insert(len(shown) - (setup.constrained and bool(outcome.unbroken.any())), tile)
     return shown
 
 

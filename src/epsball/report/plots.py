@@ -13,7 +13,7 @@ from matplotlib.ticker import MaxNLocator, NullLocator, PercentFormatter, StrMet
 from epsball.core.result import Outcome
 from epsball.report import tallies
 from epsball.report.intervals import share_interval
-from epsball.report.phrases import COUNTED, NORMS, level, size
+from epsball.report.phrases import COUNTED, NORMS, level, score, size
 
 BLUE, RED, GREY = "#2458a6", "#c2452d", "#5b6675"
 STYLE = {
@@ -71,7 +71,7 @@ def accuracy_against_radius(outcome: Outcome) -> bytes:
             xlim=(0, end * scale), xlabel=f"{NORMS[setup.norm]} radius" + (f", in {unit}" if unit else "")
         )
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=unit is not None, steps=[1, 2, 5, 10]))
-        share_axis(axes, "Accuracy, at most")
+        share_axis(axes, f"{score(outcome.setup).capitalize()}, at most")
 
     return svg(draw)
 

@@ -26,6 +26,7 @@ class ColumnUse:
     usual: str  # its median change, or the category that it became most often
     unit: str
     limits: str
+    movable: bool
 
 
 def spelt(column: Column, cell: float) -> str:
@@ -82,9 +83,10 @@ def column_uses(outcome: Outcome) -> list[ColumnUse]:
                 usual,
                 choice or f"{column.unit:,.6g}",
                 limits,
+                column.rule != "fixed",
             )
         )
-    return sorted(uses, key=lambda each: -each.examples)
+    return sorted(uses, key=lambda each: (-each.examples, not each.movable))
 
 
 def limits_of(column: Column, ranged: bool) -> str:

@@ -1,7 +1,9 @@
 """Saving a result."""
 
 import json
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +15,7 @@ from epsball.report.result import Result
 from epsball.report.sheet import samples_csv
 
 
-def save(result: Result, folder: Path) -> Path:
+def save(result: Result, folder: Path, render: Callable[[Any], str] = render) -> Path:
     with staged(folder) as stage:
         # NumPy writes to an archive in pieces, so file-backed examples never have to fit in memory.
         np.savez(stage / EXAMPLES, x=result.examples, y=result.samples.label, **sizes(result))

@@ -14,7 +14,7 @@ from epsball.scheduler.cells.edits import Columns
 from epsball.scheduler.cells.trade import COST, VISITED, Trade
 
 # The limit per input where the user sets none, and the steps that a run gets to make progress.
-EFFORTS = {"quick": (1500, 6), "standard": (6000, 20), "thorough": (30_000, 100)}
+EFFORTS = {"quick": (1500, 8), "standard": (6000, 22), "thorough": (30_000, 100)}
 STARTS = 6  # of the nearest rows of another class, and as many at random
 SMOOTH_SHARE = 0.4  # of the queries
 NEGLIGIBLE = -60  # a logit this far behind stands for a probability of 0

@@ -45,7 +45,7 @@ def solve_part(ask: BlockOracle, columns: Columns, inputs: Tensor) -> Tensor:
         ball.norm, slope.abs().flatten(0, 1), room.flatten(0, 1), steps, wanted.view(-1, 1)
     )
     moves = moves.view_as(room).copysign(slope)
-    size = ball.norm.size(moves).masked_fill_((moves * slope).sum(2) < wanted, torch.inf)
+    size = ball.norm.size(moves).masked_fill_((moves * slope).sum(2) < wanted * (1 - 1e-6), torch.inf)
     distance, rival = size.min(1)
     edits = Edits(value, moves.float()).pick(rival)
     x = ball.clip(ball.centre + columns.change(edits, ball.centre.shape[1]))

@@ -97,10 +97,11 @@ def baskets(
     gain = gain / gain.nan_to_num(0, 0, 0).abs().amax((2, 3), keepdim=True).clamp_min(1e-12)
     # Where gains tie, most baskets take the cheaper edit. Some take any, which is the only way off a plateau.
     wanders = torch.arange(count, device=move.device)[:, None, None] % 4 == 3
+    wanders = wanders | ((gain <= 0).flatten(1).all(1)[:, None, None, None] & (openness < 1)[:, None, None])
     gain = gain + 1e-3 * torch.where(
         wanders, lots.roll(1, 2), -move.abs() / move.abs().amax(3, True).clamp_min(1e-12)
     )
-    gain[..., 1:].masked_fill_(lots[..., :1] > openness[:, None, None], -torch.inf)
+    gain[..., 1:].masked_fill_((lots[..., :1] > openness[:, None, None]) & ~wanders, -torch.inf)
 
     if isinstance(columns.norm, Linf):
         gain[..., 1:].masked_fill_(move[..., 1:].abs() > radii[..., None], -torch.inf)

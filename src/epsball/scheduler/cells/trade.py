@@ -24,6 +24,7 @@ SHARES = (1, 1, 1, 1, 1, 1, 1, 1, 0.8, 0.55, 0.3, 0.1)
 OPENNESS = (1, 1, 0.7, 0.7, 0.5, 0.5, 0.3, 0.3, 1, 1, 1, 1)
 COST = VISITED * OFFERS + len(SHARES)  # queries a step, at most
 TIGHTER = 0.98  # the next example must be this share of the best one
+POLISHING = 2  # the last steps edit the best example itself, to drop what it does not need
 STUCK = 3  # steps without a gain
 
 
@@ -122,8 +123,9 @@ class Trade(Attack[Position]):
         kept = torch.rand(here.move.shape, generator=generator, device=here.move.device)
         kept = kept < 1.2 * torch.rand(radius.shape, generator=generator, device=kept.device)
         source = best.where(distance <= runs.radius.clamp_max(1e30) * 1.5, here)
-        here = best.where(progress, Edits(source.value, source.move * kept).where(restart, here))
-        height = height.masked_fill(progress | restart, -torch.inf)
+        anew = progress | ((idle >= self.patience - POLISHING) & (distance <= runs.radius.clamp_max(1e30)))
+        here = best.where(anew, Edits(source.value, source.move * kept).where(restart, here))
+        height = height.masked_fill(anew | restart, -torch.inf)
         lead, promise = self._learn(state, offered, gain)
         finished = (idle >= self.patience) | (self._tighter(distance) < columns.steps.min() * 0.999)
         return Position(
