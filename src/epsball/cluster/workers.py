@@ -1,5 +1,6 @@
 """Ray's workers, as a `map` whose common argument goes to each of them once."""
 
+import copy
 import uuid
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -58,7 +59,8 @@ class Workers:
 
     def _result(self, reference: Any) -> Any:
         try:
-            return self.ray.get(reference)
+            # Arrays arrive as read-only views, which would keep their place in Ray's store.
+            return copy.deepcopy(self.ray.get(reference))
         except self.ray.exceptions.RayTaskError as error:
             if isinstance(error.cause, ImportError | FileNotFoundError):
                 raise InputError(

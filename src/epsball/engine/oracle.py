@@ -97,6 +97,9 @@ class BlockOracle:
         if not bool(gradient.sum().isfinite()):
             gradient.nan_to_num_(0, 0, 0)
             self.meter.broken_gradients = True
+        if self.block.bounds is not None:  # or a step's length would be spent on values that cannot move
+            free = runs.ball.high > runs.ball.low
+            gradient = gradient * (free[:, None] if gradient.ndim == 3 else free)
         margin = runs.goal.margin(logits)
         self._observe(runs, x, logits, margin, own=False, counts=runs.step[:, 0] > 0)
         return Slope(gradient, value, margin, logits)
