@@ -72,6 +72,10 @@ def test_images_are_read_as_a_person_sees_them(tmp_path):
     assert pixel(Image.new("CMYK", (2, 2), (0, 255, 255, 0)), "image.tif") == [255, 0, 0]
     assert pixel(Image.fromarray(np.full((2, 2), 100 * 257, np.uint16))) == [100]
 
+    deep = Image.fromarray(np.zeros((2, 2), np.uint16))
+    assert pixel(deep, save={"transparency": 0}) == [255]
+    assert pixel(Image.new("L", (2, 2), 9), save={"exif": b"Exif\0\0damaged"}) == [9]
+
     values, exif = noise(3, 5), Image.Exif()
     exif[0x0112] = 6  # to be turned a quarter clockwise
     assert np.array_equal(

@@ -195,6 +195,14 @@ def test_a_damaged_or_missing_file_is_explained(tmp_path, name, message):
         load_model(tmp_path / name)
 
 
+def test_an_archive_that_claims_too_much_is_refused_unread(tmp_path):
+    with zipfile.ZipFile(tmp_path / "a.keras", "w") as archive:
+        archive.writestr("config.json", "{}")
+        archive.getinfo("config.json").file_size = 2**31
+    with pytest.raises(InputError, match=r"unpack to 2\.0 GiB"):
+        load_model(tmp_path / "a.keras")
+
+
 def test_data_of_another_shape_is_told_the_graphs(tmp_path):
     model, x, y = linear_case()
     with pytest.raises(InputError, match="3 x 8 x 10"):

@@ -82,7 +82,8 @@ def share_that_holds(model, result, y):
 def test_varied_examples_hold_where_plain_ones_do_not(tmp_path):
     model, x, y = smooth_case()
     spy = Spy(model)
-    plain, varied = (epsball.audit(load_model(spy, vary=each), x, y, norm="l2") for each in (None, VARY))
+    plain = epsball.audit(spy, x, y, norm="l2", effort="quick")
+    varied = epsball.audit(load_model(spy, vary=VARY), x, y, eps=32 / 255)
     assert (plain.queries + varied.queries).sum() == spy.passes
     assert (varied.clean_accuracy, varied.robust_accuracy) == (1, 0)
     assert (model(varied.x / 255).argmax(1) != y).all()

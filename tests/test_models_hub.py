@@ -178,10 +178,39 @@ def test_unknown_preprocessing_must_be_given(tmp_path):
     assert scores(load_model(f"hf:{tmp_path}", mean=0.5, std=0.5, resize="32x32")).shape == (5, 2)
 
 
-def test_a_repositorys_code_is_never_run(tmp_path):
-    config = {"model_type": "homemade", "auto_map": {"AutoConfig": "own.Config"}}
-    (tmp_path / "config.json").write_text(json.dumps(config))
-    (tmp_path / "own.py").write_text(f"open({str(tmp_path / 'touched')!r}, 'w')")
-    with pytest.raises(InputError, match="does not run"):
+@pytest.mark.parametrize("family", ["ViT", "ConvNext"])
+def test_at_full_size_the_model_sees_what_its_default_processor_gives(tmp_path, family):
+    net = resnet()
+    saved(tmp_path, net, family, size=32)
+    processor = transformers.AutoImageProcessor.from_pretrained(tmp_path)
+    model = load_model(f"hf:{tmp_path}", full_size=True)
+    for photo in PHOTOS:
+        ours = model(torch.tensor(np.array(photo)).permute(2, 0, 1)[None] / 255)
+        assert torch.allclose(ours, net(**processor(photo, return_tensors="pt")).logits, rtol=0, atol=1e-6)
+
+
+OWN_CODE = """
+import transformers
+
+class Config(transformers.ResNetConfig):
+    model_type = "homemade"
+
+class Net(transformers.ResNetForImageClassification):
+    config_class = Config
+"""
+
+
+def test_a_repositorys_code_runs_only_with_trust(tmp_path, monkeypatch):
+    monkeypatch.setattr("transformers.dynamic_module_utils.HF_MODULES_CACHE", str(tmp_path / "modules"))
+    net = resnet()
+    given = saved(tmp_path, net)
+    classes = {"AutoConfig": "own.Config", "AutoModelForImageClassification": "own.Net"}
+    config = json.loads((tmp_path / "config.json").read_text())
+    (tmp_path / "config.json").write_text(
+        json.dumps(config | {"model_type": "homemade", "auto_map": classes})
+    )
+    (tmp_path / "own.py").write_text(f"{OWN_CODE}\nopen({str(tmp_path / 'touched')!r}, 'w').close()")
+    with pytest.raises(InputError, match="--trust"):
         load_model(f"hf:{tmp_path}")
     assert not (tmp_path / "touched").exists()
+    assert torch.allclose(scores(load_model(f"hf:{tmp_path}", trust=True)), net(given).logits, atol=1e-4)

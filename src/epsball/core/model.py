@@ -25,6 +25,7 @@ class Preprocessing:
     mean: tuple[float, ...] | None = None
     std: tuple[float, ...] | None = None
     floor_crop: bool = False  # an odd margin is rounded down, as by transformers; torchvision rounds to even
+    by_torch: bool = False  # its pipeline resizes tensors, which round a little otherwise than Pillow
     full_size: bool = False  # the resize and crop are inside the model too
     vary: str | None = None  # the shifts, turns and light under which examples hold
 

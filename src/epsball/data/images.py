@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -73,7 +73,7 @@ def is_grey(image: Image.Image) -> bool:
 
 def pixels(image: Image.Image, preprocessing: Preprocessing, channels: int, name: str) -> np.ndarray:
     """uint8, channels first."""
-    image = _eight_bit(ImageOps.exif_transpose(image) or image, name)
+    image = _eight_bit(_upright(image), name)
     if channels != 4 and image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     modes = {1: "L", 3: "RGB", 4: "RGBA"}
@@ -95,6 +95,13 @@ def check_same_shape(shape: tuple[int, ...], name: str, first: tuple[int, ...], 
         )
 
 
+def _upright(image: Image.Image) -> Image.Image:
+    image.load()
+    with suppress(SyntaxError):  # Pillow's word for damaged EXIF data, which viewers pass over too
+        return ImageOps.exif_transpose(image) or image
+    return image
+
+
 def _eight_bit(image: Image.Image, name: str) -> Image.Image:
     """Pillow's own conversion clips deep images at 255, which turns them white."""
     if image.mode[0] not in "IF":
@@ -105,4 +112,7 @@ def _eight_bit(image: Image.Image, name: str) -> Image.Image:
         raise InputError(
             f"{name} has values outside 0 to {white}. Save it with 8 or 16 bits, or as an array."
         )
-    return Image.fromarray((values * (255 / white)).round().astype(np.uint8))
+    grey = Image.fromarray((values * (255 / white)).round().astype(np.uint8))
+    if "transparency" in image.info:
+        grey.putalpha(Image.fromarray(values != image.info["transparency"]))
+    return grey

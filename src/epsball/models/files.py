@@ -1,7 +1,9 @@
 """A model in a file of its own, told by the file's suffix."""
 
 import warnings
+import zipfile
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +23,7 @@ PICKLES = (".pkl", ".pickle", ".joblib")
 TORCH = (".pt", ".pth")  # weights, or a whole model
 CHECKPOINTS = (".safetensors", ".ckpt", ".bin", ".tar")
 SUFFIXES = GRAPHS + ESTIMATORS + KERAS + PICKLES + TORCH + CHECKPOINTS
+MOST_EXPANSION = 100  # weights barely compress
 
 
 def read_file(path: Path, trust: bool) -> Any:
@@ -34,6 +37,7 @@ def read_file(path: Path, trust: bool) -> Any:
         )
     if not path.is_file():
         raise InputError(f"There is no file {path}. Check the path in MODEL.")
+    _check_expansion(path)
     if suffix in KERAS:
         return read_keras(path, trust)
     if suffix not in PICKLES + TORCH:
@@ -46,6 +50,17 @@ def read_file(path: Path, trust: bool) -> Any:
             raise _only_weights(path)
         return modules[0]
     return model
+
+
+def _check_expansion(path: Path) -> None:
+    # What is not an archive, or is a damaged one, is for its own reader to explain.
+    with suppress(zipfile.BadZipFile, OSError), zipfile.ZipFile(path) as archive:
+        unpacked = sum(member.file_size for member in archive.infolist())
+        if unpacked > max(2**28, MOST_EXPANSION * path.stat().st_size):
+            raise InputError(
+                f"{path} would unpack to {unpacked / 2**30:,.1f} GiB, over {MOST_EXPANSION} times its size. "
+                "If that is right, save it without compression."
+            )
 
 
 def _unpickled(path: Path) -> Any:

@@ -6,6 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
 
@@ -28,20 +29,21 @@ class FullSize(Fronted):
                 "your pipeline's --resize and --crop, or leave it out."
             )
         super().__init__(inner, replace(inner.card, preprocessing=replace(used, full_size=True)))
+        self.by_torch = used.by_torch and used.interpolation in ("bilinear", "bicubic")
 
     def notes(self) -> Iterator[tuple[str, str]]:
         yield from super().notes()
         yield (
             "full-size",
             "The images were changed at their full size, and distances are measured there. Each verdict is "
-            "the model's after Pillow's own resize and crop.",
+            f"the model's after the resize and crop of {'torchvision' if self.by_torch else 'Pillow'}.",
         )
 
     def step(self, images: Tensor) -> Tensor:
-        return self._by_pillow(levels(images)).to(images)
+        return self._exactly(levels(images)).to(images)
 
     def search_step(self, images: Tensor) -> Tensor:
-        """Pillow's own result for the nearest 8-bit image, plus the resized remainder."""
+        """The pipeline's own result for the nearest 8-bit image, plus the resized remainder."""
         whole, used = levels(images), self.card.preprocessing
         height, width = whole.shape[2:]
         sides, crop = resized_size((height, width), used), used.crop
@@ -50,11 +52,16 @@ class FullSize(Fronted):
             for axis, side in enumerate((height, width))
         )
         remainder = images - torch.from_numpy(whole).to(images) / 255
-        return self._by_pillow(whole).to(images) + down @ (remainder @ across.T)
+        return self._exactly(whole).to(images) + down @ (remainder @ across.T)
 
-    def _by_pillow(self, whole: np.ndarray) -> Tensor:
+    def _exactly(self, whole: np.ndarray) -> Tensor:
+        used = self.card.preprocessing
+        if self.by_torch:
+            size = resized_size((whole.shape[2], whole.shape[3]), used)
+            resized = F.interpolate(torch.from_numpy(whole), size, mode=used.interpolation, antialias=True)
+            whole, used = resized.numpy(), replace(used, resize=None)
         pictures = (Image.fromarray(each[0] if len(each) == 1 else each.transpose(1, 2, 0)) for each in whole)
-        rows = [np.atleast_3d(fitted(each, self.card.preprocessing, "An image")) for each in pictures]  # type: ignore[call-overload]
+        rows = [np.atleast_3d(fitted(each, used, "An image")) for each in pictures]  # type: ignore[call-overload]
         return torch.from_numpy(np.stack(rows)).permute(0, 3, 1, 2).contiguous() / 255
 
 

@@ -18,6 +18,8 @@ from epsball.models.wording import cause, check_trusted, need, some
 
 INTERPOLATIONS = ("nearest", "lanczos", "bilinear", "bicubic", "box", "hamming")  # by Pillow's numbers
 
+TENSOR_BACKENDS = ("TorchvisionBackend", "BaseImageProcessorFast")
+
 
 class BlueFirst(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
@@ -142,6 +144,7 @@ def _preprocessing(processor: Any, channels: int) -> Preprocessing:
         resize=resize,
         crop=crop,
         interpolation=resample if isinstance(resample, str) else INTERPOLATIONS[resample],
+        by_torch=any(kind.__name__ in TENSOR_BACKENDS for kind in type(processor).__mro__),
         channels=channels,
         scale=round(255 * setting("rescale_factor"), 6) if setting("do_rescale") else 255.0,
         mean=tuple(mean),

@@ -22,7 +22,7 @@ UNGUARDED = (
     if "check_guards" in inspect.signature(torch.export.ExportedProgram.module).parameters
     else {}
 )
-MOST_JSON = 2**28  # bytes
+NAME = re.compile(r"[\w.\-]*")  # names are written into Python source
 SIZE = re.compile(  # as SymPy writes a dynamic size
     r"(?:(?:Symbol|Integer|Add|Mul|Pow|Mod|PythonMod|FloorDiv|CleanDiv|Max|Min|Rational|And|Or|Not|Equality"
     r"|Unequality|(?:Strict)?(?:Less|Greater)Than)\(|'[a-z]\d+'|[a-z]+=(?:True|False)|[su]\d+|[-+*/\d, ()])*+"
@@ -54,16 +54,16 @@ def _risks(path: Path) -> Iterator[str]:
             name = member.filename.lower()
             if "aotinductor" in name:
                 yield "compiled code"
-            elif name.endswith(".json"):
-                if member.file_size > MOST_JSON:
-                    raise InputError(f"{path} describes its graph in over 256 MiB. Export it again.")
+            elif name.endswith(".json") and name.split("/")[1:2] != ["extra"]:
                 yield from _described(json.loads(archive.read(member)))
 
 
 def _described(part: Any) -> Iterator[str]:
     if isinstance(part, dict):
-        if part.get("use_pickle"):
+        if part.get("use_pickle") or not part.get("path_name", "tensor_").startswith(("weight_", "tensor_")):
             yield "pickled objects"
+        if any(key.endswith("name") and not NAME.fullmatch(str(value)) for key, value in part.items()):
+            yield "an unusual name"
         if not SIZE.fullmatch(part.get("expr_str", "")):
             yield "an unusual expression for a size"
         if "inputs" in part and not OPERATOR.fullmatch(target := part.get("target", "math.floor")):

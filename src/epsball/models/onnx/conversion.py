@@ -1,5 +1,6 @@
 """An ONNX graph as a torch module, through onnx2torch. The engine checks the outcome against ONNX Runtime."""
 
+import re
 import warnings
 from pathlib import Path
 from typing import Any
@@ -27,7 +28,12 @@ def convert(path: Path, output: str, free: int | None) -> nn.Module:
         _free_batch(model.graph, free)
     _downgrade(model)
     with warnings.catch_warnings(action="ignore"), PrivateGenerators():  # its layers draw first weights
-        return onnx2torch.convert(model).eval()
+        try:
+            return onnx2torch.convert(model).eval()
+        except NotImplementedError as error:
+            if lacking := re.search(r"operation_type='(\w+)'", str(error)):
+                raise NotImplementedError(f"onnx2torch lacks the operator {lacking[1]}") from error
+            raise
 
 
 def _replace(items: Any, kept: list[Any]) -> None:
@@ -88,7 +94,7 @@ def _downgrade(model: onnx.ModelProto) -> None:
     standard = next(each for each in model.opset_import if not each.domain)
     constants = {each.name: each for each in model.graph.initializer}
     for node in model.graph.node:
-        if node.op_type in operators.MISSING and not node.domain:
+        if node.op_type in operators.MISSING and node.domain in ("", "ai.onnx.ml"):
             node.domain = operators.DOMAIN
         reduces = node.op_type.startswith("Reduce") and node.op_type != "ReduceSum"
         if reduces and len(node.input) == 2 and (axes := node.input.pop()):

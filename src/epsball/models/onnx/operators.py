@@ -23,6 +23,8 @@ MISSING: dict[str, Callable[..., Tensor]] = {
     "Mish": F.mish,
     "GreaterOrEqual": torch.ge,
     "LessOrEqual": torch.le,
+    "Scaler": lambda x, offset=(0,), scale=(1,): (x - x.new_tensor(offset)) * x.new_tensor(scale),
+    "ZipMap": lambda x, **_: x,
     "QuantizeLinear": quantise,
     "DequantizeLinear": lambda x, scale, zero=0, **_: (x.float() - zero) * scale,
 }
