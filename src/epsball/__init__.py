@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from epsball.api.searches import attack as attack
     from epsball.api.searches import audit as audit
     from epsball.api.searches import verify as verify
+    from epsball.api.substitutes import extract as extract
+    from epsball.api.substitutes import transfer as transfer
     from epsball.core.errors import Incomplete as Incomplete
     from epsball.core.errors import InputError as InputError
     from epsball.core.errors import Interrupted as Interrupted
@@ -20,24 +22,30 @@ if TYPE_CHECKING:
     from epsball.report.chain.result import Chain as Chain
     from epsball.report.membership.result import Membership as Membership
     from epsball.report.result import Result as Result
+    from epsball.report.substitutes.extraction import Extraction as Extraction
+    from epsball.report.substitutes.transfer import TransferResult as TransferResult
 
 # Importing torch takes seconds, which `epsball --help` must not pay, so each name is fetched on first use.
 _HOMES = {
     "Chain": "report.chain.result",
+    "Extraction": "report.substitutes.extraction",
     "Incomplete": "core.errors",
     "InputError": "core.errors",
     "Interrupted": "core.errors",
     "Membership": "report.membership.result",
     "Result": "report.result",
+    "TransferResult": "report.substitutes.transfer",
     "attack": "api.searches",
     "audit": "api.searches",
     "chain": "api.chain",
     "compare": "api.comparing",
     "explain": "api.explaining",
+    "extract": "api.substitutes",
     "harden": "api.hardening",
     "load": "api.loading",
     "load_model": "models.load",
     "membership": "api.membership",
+    "transfer": "api.substitutes",
     "verify": "api.searches",
 }
 __all__ = list(_HOMES)

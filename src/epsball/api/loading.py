@@ -14,6 +14,8 @@ STORES: dict[str | None, str] = {
     "hardening": "comparison.result",
     "membership": "membership.store",
     "chain": "chain.store",
+    "transfer": "substitutes.transfer",
+    "extraction": "substitutes.extraction",
 }
 
 

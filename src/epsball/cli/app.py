@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import epsball
-from epsball.cli import commands, hardening, playground
+from epsball.cli import commands, hardening, playground, privacy, substitutes
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -16,7 +16,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
     epilog="Exit status: 0 done, 1 a gate or a check failed, 2 bad input, 3 incomplete or crashed.",
 )
-for module in (commands, hardening, playground):
+for module in (commands, hardening, playground, substitutes, privacy):
     app.add_typer(module.app)
 
 
