@@ -47,6 +47,18 @@ def test_fast_convolution_has_torchs_gradient(channels, size, stride, padding, h
     assert_same(model, lens_for(model, x, fast=True), x)
 
 
+@pytest.mark.parametrize(
+    "options", [{"stride": 3, "padding": 2}, {"dilation": 2, "groups": 2}, {"padding": "same"}]
+)
+def test_fast_signal_convolution_has_torchs_gradient(options):
+    torch.manual_seed(0)
+    model = nn.Sequential(
+        nn.Conv1d(4, 6, 5, **options), nn.BatchNorm1d(6), Apply(lambda h: h.view(2, -1))
+    ).eval()
+    x = torch.rand(2, 4, 30)
+    assert_same(model, lens_for(model, x, fast=True), x)
+
+
 def test_fast_linear_layer_has_torchs_gradient():
     torch.manual_seed(0)
     model, x = nn.Sequential(nn.Linear(300, 200), nn.ReLU(inplace=True)), torch.rand(8, 9, 300)

@@ -11,6 +11,13 @@ from epsball.models.lens.calls import Function
 from epsball.models.lens.kernels import Convolution, Linear, Transpose
 
 
+def in_one_row(name: str, value: Any) -> Any:
+    """A 1-D convolution's option as a 2-D one's."""
+    if name == "groups" or isinstance(value, str):
+        return value
+    return (int(name != "padding"), value if isinstance(value, int) else value[0])
+
+
 class Layer:
     """A linear layer with several `channels` gets its input flattened channels last."""
 
@@ -31,7 +38,9 @@ class Layer:
         self.weight = weight.detach().to(dtype)
         if channels > 1:
             self.weight = self.weight.unflatten(1, (channels, -1)).mT.flatten(1)
-        if weight.ndim == 4:
+        if weight.ndim == 3:  # a signal can go channels last only as an image of one row
+            self.weight = self.weight.unsqueeze(2)
+        if self.weight.ndim == 4:
             # Not `contiguous`: with one channel that keeps the old strides, by which torch picks the layout.
             self.weight = torch.empty_like(self.weight, memory_format=torch.channels_last).copy_(self.weight)
         self.bias = None if bias is None else bias.detach().to(dtype)
@@ -46,6 +55,10 @@ class Layer:
     ) -> Tensor:
         if function is F.linear and Linear.suits(x, self.weight):
             return Linear.apply(x, self.weight, self.bias, self.transposed)
+        if function is F.conv1d:
+            given = dict(zip(("stride", "padding", "dilation", "groups"), args, strict=False)) | kwargs
+            options = {name: in_one_row(name, value) for name, value in given.items()}
+            return F.conv2d(x.unsqueeze(-2), self.weight, self.bias, **options).squeeze(-2)
         if Transpose.suits(x, self.weight, args):
             stride, padding = key = (args[0][0], args[1][0])
             if key not in self.transposes:
