@@ -1,0 +1,1 @@
+"""Membership inference: which records a model's answers give away."""

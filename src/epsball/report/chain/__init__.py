@@ -1,0 +1,1 @@
+"""The result of the chain: its stages in words, its page and its files."""
