@@ -24,6 +24,9 @@ from epsball.models.torch import digest_of, main_output, usable_device
 class ExportedModel(FunctionModel):
     """The program gives the verdict as it is. The search runs a copy that the lens can read."""
 
+    fewest: int  # rows in a batch
+    most: float
+
     def __init__(self, path: Path, card: Card, device: torch.device | None, trust: bool) -> None:
         program = read_program(path, trust)
         nodes = list(program.graph.nodes)

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
+from contextlib import contextmanager
 from functools import partial
 
 from torch import Tensor
@@ -59,8 +59,10 @@ class Fronted(Model):
         for self.flat in (False, True):
             yield from self.inner.feeds()
 
-    def opened(self) -> AbstractContextManager[None]:
-        return self.inner.opened()
+    @contextmanager
+    def opened(self) -> Iterator[None]:
+        with self.inner.opened():
+            yield
 
     def digest(self) -> str | None:
         return self.inner.digest()

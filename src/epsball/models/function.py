@@ -10,7 +10,7 @@ from torch import Tensor
 
 from epsball.core.errors import InputError
 from epsball.core.model import Card, Model, Twin
-from epsball.models.pieces import in_pieces
+from epsball.models.pieces import in_few_sizes
 from epsball.models.torch import main_output, usable_device
 
 
@@ -41,7 +41,7 @@ class FunctionModel(Model):
         x = self.prepared(x.clone())
         if self.takes == "jax" or self.gives_jax:
             # JAX compiles anew for each size of batch, so only a few sizes are used.
-            return in_pieces(self._ask, x, 8 if len(x) <= 8 else 64 if len(x) <= 256 else 256)
+            return in_few_sizes(self._ask, x)
         return self._ask(x)
 
     def prepared(self, x: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""Calling a model that takes batches of one size only."""
+"""Calling a model that takes batches of certain sizes only."""
 
 from collections.abc import Callable
 
@@ -17,3 +17,9 @@ def in_pieces(call: Callable[[Tensor], Tensor], x: Tensor, size: int | None) -> 
         filler = piece[:1].detach().expand(size - len(piece), *piece.shape[1:])
         outputs.append(columns(call(torch.cat([piece, filler])), size)[: len(piece)])
     return torch.cat(outputs)
+
+
+def in_few_sizes(call: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+    """`call` on pieces of 64, 8 or 1 rows. Nothing is filled up, so the count of queries stays exact."""
+    sizes = [64] * (len(x) // 64) + [8] * (len(x) % 64 // 8) + [1] * (len(x) % 8)
+    return torch.cat([columns(call(piece), len(piece)) for piece in x.split(sizes)])

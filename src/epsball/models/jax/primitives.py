@@ -4,6 +4,7 @@ for every size of batch. Each takes its primitive's parameters, and returns None
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -119,5 +120,5 @@ PRIMITIVES: dict[str, Callable[..., Tensor | None]] = {
     "dot_general": dot,
     "conv_general_dilated": convolve,
     "reduce_window_max": pooling(F.max_pool2d, -math.inf),
-    "reduce_window_sum": pooling(lambda *given: F.avg_pool2d(*given, divisor_override=1), 0.0),
+    "reduce_window_sum": pooling(partial(F.avg_pool2d, divisor_override=1), 0.0),
 }

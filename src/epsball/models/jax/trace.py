@@ -37,7 +37,8 @@ def run(closed: Any, arguments: Sequence[Tensor], device: torch.device) -> list[
     makers: dict[Any, Any] = {}
 
     def read(name: Any) -> Tensor:
-        return to_torch(name.val, device, name.aval.dtype) if isinstance(name, Literal) else values[name]
+        kind = name.aval.dtype
+        return to_torch(name.val, device, kind) if isinstance(name, Literal) else values[name]
 
     for step in program.eqns:
         given, kind = [read(name) for name in step.invars], step.primitive.name

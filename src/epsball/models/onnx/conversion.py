@@ -63,7 +63,7 @@ def _fold_constants(model: onnx.ModelProto) -> None:
             continue
         given = {name: numpy_helper.to_array(known[name]) for name in names}
         ends = [[helper.make_empty_tensor_value_info(name) for name in side] for side in (given, node.output)]
-        alone = helper.make_graph([node], "constant", *ends)
+        alone = helper.make_graph([node], "constant", ends[0], ends[1])
         # Of some operators the reference implements only recent versions, which extend the earlier ones.
         opsets = versions | {"": max(versions[""], 19)} if "Quantize" in node.op_type.title() else versions
         values: Any = ReferenceEvaluator(alone, opsets=opsets).run(None, given)

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from epsball.core.errors import InputError
 from epsball.core.model import Card, Twin
-from epsball.models.declared import shaped, with_channels
+from epsball.models.declared import Shape, shaped, with_channels
 from epsball.models.function import FunctionModel
 from epsball.models.pieces import in_pieces
 from epsball.models.preprocessing import Normalise
@@ -28,6 +28,9 @@ TYPES = {
 
 
 class OnnxModel(FunctionModel):
+    batch: int | None
+    row: Shape | None
+
     def __init__(self, path: Path, card: Card, device: torch.device | None = None) -> None:
         self.path, self.session = path, _session(path)
         inputs = self.session.get_inputs()
