@@ -83,6 +83,8 @@ class Race(Guided):
                 self.race(
                     replace(phase, passes=4 * phase.passes, least=4 * phase.least, caution=3 * phase.caution)
                 )
+            if number == 1:  # a small job has passes left, and a plateau can hide a near rival
+                self.race(replace(phase, passes=0, caution=8))
 
     def race(self, phase: Phase) -> None:
         # Twice over, since what the leaders gain shows how far back the race should reach.
