@@ -5,13 +5,14 @@ from functools import partial
 import foolbox
 import torch
 import torchattacks
-from adv_lib.attacks import apgd
-from harness import Table, timed, unbroken
+from harness import Table, adversarial_library, timed, unbroken
 from pyautoattack.autopgd_base import APGDAttack
 
 import epsball
 from epsball.attacks import METHODS
 from epsball.data import open_data
+
+apgd = adversarial_library().apgd
 
 
 def resnet18(zoo, count):

@@ -3,24 +3,20 @@
 Each row holds epsball to the best of the peers: each input's least distance by any, and the fastest's time.
 """
 
-import importlib
 import math
-import sys
 import warnings
 from functools import partial
-from unittest.mock import Mock
 
 import foolbox
 import numpy as np
 import scipy.optimize
 import torch
 from foolbox import attacks as box
-from harness import ORDERS, Table, distances, timed
+from harness import ORDERS, Table, adversarial_library, distances, timed
 
 import epsball
 
-sys.modules.setdefault("visdom", Mock())  # adversarial-library imports it, for live plots alone
-adv = importlib.import_module("adv_lib.attacks")
+adv = adversarial_library()
 
 MODELS = {"mnist_plain": 10.0, "cifar_robust2": 6.0}  # with the radius for APGD-L1
 INPUTS = 64

@@ -6,6 +6,7 @@ import statistics
 import sys
 import time
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import smooth_models
@@ -34,6 +35,11 @@ class Zoo:
         file = np.load(self.folder / f"data/{'mnist' if 'mnist' in model else 'cifar10'}_test.npz")
         rows = slice(start, start + count)
         return torch.from_numpy(file["x"][rows]).float() / 255, torch.from_numpy(file["y"][rows]).long()
+
+
+def adversarial_library():
+    sys.modules.setdefault("visdom", Mock())  # it imports this for live plots alone
+    return importlib.import_module("adv_lib.attacks")
 
 
 def timed(work, repeats=1):

@@ -13,9 +13,8 @@ CLASSES = 6
 
 
 def vit():
-    return timm.create_model(
-        "vit_tiny_patch16_224", img_size=48, patch_size=8, depth=3, num_classes=CLASSES
-    ), (3, 48, 48)
+    sizes = {"img_size": 48, "patch_size": 8, "depth": 3, "num_classes": CLASSES, "global_pool": "avg"}
+    return nn.Sequential(nn.BatchNorm2d(3), timm.create_model("vit_tiny_patch16_224", **sizes)), (3, 48, 48)
 
 
 def signal():
@@ -28,7 +27,14 @@ def signal():
 
 
 def wide_table():
-    layers = nn.Linear(3000, 512), nn.ReLU(), nn.Linear(512, 256), nn.ReLU(), nn.Linear(256, CLASSES)
+    layers = (
+        nn.BatchNorm1d(3000),
+        nn.Linear(3000, 512),
+        nn.ReLU(),
+        nn.Linear(512, 256),
+        nn.ReLU(),
+        nn.Linear(256, CLASSES),
+    )
     return nn.Sequential(*layers), (3000,)
 
 
@@ -42,5 +48,5 @@ def case(name, count):
     model, shape = BUILDERS[name]()
     patterns, y = torch.randn(CLASSES, *shape), torch.randint(CLASSES, (512 + count,))
     x = (0.5 + 0.04 * patterns[y] + 0.1 * torch.randn(len(y), *shape)).clamp(0, 1)
-    fit(model, x[:512], y[:512], epochs=4, generator=torch.default_generator, batch=32, rate=3e-4)
+    fit(model, x[:512], y[:512], epochs=8, generator=torch.default_generator, batch=32, rate=3e-4)
     return model.requires_grad_(False), x[512:], y[512:]
