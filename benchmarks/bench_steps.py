@@ -42,7 +42,7 @@ def peers(method, model, x, y, eps, steps):
     return {"torchattacks": lambda: theirs(x, y), "foolbox": lambda: fool(wrapped, x, y, epsilons=eps)[1]}
 
 
-def fastest(calls, repeats=1):
+def fastest(calls, repeats):
     results = {name: timed(call, repeats) for name, call in calls.items()}
     name = min(results, key=lambda name: results[name][1])
     return name, *results[name]
@@ -52,12 +52,13 @@ def iterated(table, name, model, x, y, eps, method):
     ours = partial(epsball.attack, model, x, y, method=method, eps=eps)
     for call in (partial(ours, steps=2), *peers(method, model, x, y, eps, 2).values()):
         call()  # the first convolution of each shape compiles its kernel
-    peer, theirs, their_time = fastest(peers(method, model, x, y, eps, METHODS[method].steps))
+    repeats = 3 if method == "bim" else 1
+    peer, theirs, their_time = fastest(peers(method, model, x, y, eps, METHODS[method].steps), repeats)
     for mode, options in (
         ("defaults", {}),
         ("every step, float32", {"stop": "strongest", "precision": "float32"}),
     ):
-        result, seconds = timed(partial(ours, **options))
+        result, seconds = timed(partial(ours, **options), repeats)
         left = [unbroken(model, x, y, examples, "linf", eps) for examples in (result.x, theirs)]
         table.row(name, method, mode, peer, *left, seconds, their_time, ratio=their_time / seconds)
 
