@@ -1,6 +1,8 @@
 """Forests and boosted pipelines on real tables: valid records, and distances beside ART's HopSkipJump."""
 
 import tempfile
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -86,9 +88,13 @@ class Spent(Exception):
     pass
 
 
-def hopskipjump(predict, x, high):
-    """Each input's closest fooling query among its first QUERIES, since ART has no limit of its own."""
-    found = []
+def hopskipjump(predict, x, whole):
+    """Each input's closest fooling query among its first QUERIES, since ART has no limit of its own.
+
+    From its default start, noise, it finds nothing for one of the two classes. So it gets the nearest row of
+    the other class in the `whole` table, as epsball does.
+    """
+    found, high, known = [], whole.max(0), predict(whole)
     for row, label in zip(x, predict(x), strict=True):
         state = {"left": QUERIES, "best": np.inf}
 
@@ -103,10 +109,11 @@ def hopskipjump(predict, x, high):
             return np.eye(2)[classes]
 
         classifier = BlackBoxClassifier(ask, row.shape, 2, clip_values=(np.zeros_like(high), high))
-        try:
-            HopSkipJump(classifier, batch_size=QUERIES, norm=2, verbose=False).generate(row[None])
-        except Spent:
-            pass
+        others = whole[known != label]
+        start = others[np.linalg.norm(others - row, axis=1).argmin()]
+        with suppress(Spent):
+            attack = HopSkipJump(classifier, batch_size=QUERIES, norm=2, verbose=False)
+            attack.generate(row[None], x_adv_init=start[None])
         found.append(state["best"])
     return float(np.median(found))
 
@@ -129,14 +136,8 @@ def beside_art(zoo, only):
         rows = [
             row for row, right in zip(unseen, model.predict(x.loc[unseen]) == y[unseen], strict=True) if right
         ]
-        ours = {
-            access: timed(
-                lambda access=access: epsball.audit(
-                    model, x, y, norm="l2", rows=rows[:COMPARED], queries=QUERIES, access=access
-                )
-            )  # noqa: B023
-            for access in ("scores", "labels")
-        }
+        audit = partial(epsball.audit, model, x, y, norm="l2", rows=rows[:COMPARED], queries=QUERIES)
+        ours = {access: timed(partial(audit, access=access)) for access in ("scores", "labels")}
         # ART searches in the same units and ranges, and need not keep whole numbers whole.
         unit = np.array([each.unit for each in ours["scores"][0].records.table.columns])
         least = x.min().to_numpy()
@@ -146,7 +147,7 @@ def beside_art(zoo, only):
             return model.predict(pd.DataFrame(points * unit + least, columns=x.columns))
 
         np.random.seed(0)  # noqa: NPY002 (ART draws from the global generator)
-        theirs, seconds = timed(lambda: hopskipjump(predict, scaled[rows[:COMPARED]], scaled.max(0)))  # noqa: B023
+        theirs, seconds = timed(partial(hopskipjump, predict, scaled[rows[:COMPARED]], scaled))
         for access, (result, own) in ours.items():
             median = result.median_distance
             table.row(

@@ -11,6 +11,7 @@ from epsball.engine.oracle import BlockOracle
 from epsball.engine.search import Search
 from epsball.scheduler.cells import exact
 from epsball.scheduler.cells.edits import Columns
+from epsball.scheduler.cells.prune import TRIES, Prune
 from epsball.scheduler.cells.trade import COST, VISITED, Trade
 
 # The limit per input where the user sets none, and the steps that a run gets to make progress.
@@ -31,7 +32,7 @@ class CellAudit(Search):
         self.stop, self.gradients, self.through = smooth.stop, smooth.gradients, smooth.through
         self.queries = None if smooth.queries is None else self.budget
         self.passes = self.budget / 2
-        self.solved = self.attacked = self.startless = 0
+        self.solved = self.attacked = 0
 
     def run(self, ask: BlockOracle) -> None:
         columns, inputs = Columns(ask.block.threat.space, ask.block.threat.norm), ask.ledger.pending()
@@ -41,7 +42,7 @@ class CellAudit(Search):
             inputs = self._solve(ask, columns, inputs)
         elif ask.random:  # one lucky draw would pass for a gain
             return self.smooth.run(ask)
-        elif shape not in ("votes", "trees") and len(inputs):
+        elif len(inputs) and shape not in ("votes", "trees"):
             self._smooth_first(ask)
         if len(inputs := inputs[~ask.ledger.done[inputs]]):
             self._trade(ask, columns, inputs, shape == "votes")
@@ -107,11 +108,15 @@ class CellAudit(Search):
 
         budget = min(ask.meter.limit or self.budget, int(ask.left(block.runs(inputs)).max()))
         visited = max(4, min(VISITED, budget // 40))  # a small budget goes further in more steps
-        steps = budget // (2 * visited) + 1
+        patience = self.patience * max(
+            1, columns.count // (3 * visited)
+        )  # a wide row takes longer to go over
+        kind, steps = (
+            (Prune, 2 * budget // TRIES) if ask.access == "labels" else (Trade, budget // (2 * visited))
+        )
+        attack = kind(steps + 1, columns, margin, starts, patience, visited)
         ask.precise = True
         with self.move(ask, "trade edits of single columns", len(inputs)):
-            drive(
-                ask, Trade(steps, columns, margin, starts, self.patience, visited), block.runs(inputs, steps)
-            )
+            drive(ask, attack, block.runs(inputs, attack.steps))
             ledger.settle()
         ask.precise = False

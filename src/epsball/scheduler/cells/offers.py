@@ -55,12 +55,11 @@ def offers(
     reach = torch.full_like(radius, torch.inf) if isinstance(columns.norm, L0) else radius
     down, up = below.maximum(-reach[..., None]), above.minimum(reach[..., None])
     # Thresholds crowd near the input in a skewed column, so sizes are spread over many scales.
-    sizes = 300 ** -(draw(OFFERS) * 1.3 - 0.3).clamp_min(0).pow(1.5)
-    if isinstance(columns.norm, Linf | L0):
-        sizes[..., 2:].masked_fill_(draw(2) < 0.6, 1)
+    sizes = 30 ** -draw(OFFERS)
+    sizes[..., 2:].masked_fill_(draw(2) < (0.6 if isinstance(columns.norm, Linf | L0) else 0.08), 1)
     rising = (draw() < 0.5) ^ (torch.arange(OFFERS, device=visited.device) % 2 == 0)
     move = sizes * torch.where((rising & (up > 0)) | (down == 0), up, down)
-    around = led * torch.cat([1 - 0.8 * 100 ** -draw().square(), 4 ** draw().square()], 2)
+    around = led * torch.cat([1 - 0.8 * 20 ** -draw(), 1.15 * 3 ** draw()], 2)
     move[..., :2] = around.where(led != 0, move[..., :2])
     move = columns.inward(move.sign() * move.abs().maximum(steps), steps)
     move = columns.inward(move.clamp(down, up), steps)

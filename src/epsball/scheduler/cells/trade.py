@@ -20,11 +20,12 @@ from epsball.scheduler.cells.offers import OFFERS, Offers, baskets, offers
 
 VISITED = 24  # columns a step, at most
 # For each combination: its share of the radius, and the share of the columns that it may edit anew.
-SHARES = (1, 1, 1, 1, 1, 1, 1, 1, 0.8, 0.55, 0.3, 0.1)
+SHARES = (1, 1, 1, 1, 0.9, 1, 0.9, 0.85, 0.8, 0.6, 0.35, 0.15)
 OPENNESS = (1, 1, 0.7, 0.7, 0.5, 0.5, 0.3, 0.3, 1, 1, 1, 1)
 COST = VISITED * OFFERS + len(SHARES)  # queries a step, at most
 TIGHTER = 0.98  # the next example must be this share of the best one
 POLISHING = 2  # the last steps edit the best example itself, to drop what it does not need
+CYCLE, THRIFT = 6, 0.3  # steps, and the share of the budget that is held back at the first of them
 STUCK = 3  # steps without a gain
 
 
@@ -76,7 +77,10 @@ class Trade(Attack[Position]):
         columns, generator = self.columns, ask.generator
         here, best = Edits(state.value, state.move), Edits(state.best_value, state.best_move)
         near = self._tighter(state.distance)
-        radius = near.minimum(runs.radius)
+        # A budget that starts low and grows buys the best bargains first, and so leaves the last optimum.
+        thrift = 1 - THRIFT * (CYCLE - 1 - runs.step % CYCLE) / (CYCLE - 1)
+        radius = near * (1 if isinstance(columns.norm, L0) else thrift)
+        radius = torch.where(state.distance > runs.radius, runs.radius, radius)
 
         lead = here.where(here.move != 0, Edits(state.lead_value, state.lead_move))
         offered = offers(
@@ -148,7 +152,7 @@ class Trade(Attack[Position]):
         """Columns in use, unseen or promising come first, as do those that other rows' examples use."""
         below, above = self.columns.room(runs.ball)
         promise = state.promise.nan_to_num(0)
-        in_use = (state.move != 0) * (0.5 if isinstance(self.columns.norm, Linf) else 4)
+        in_use = (state.move != 0) * (0.5 if isinstance(self.columns.norm, Linf) else 2)
         weight = 0.1 + in_use + 2 * state.promise.isnan() + (state.best_move != 0).float().mean(0)
         weight += 2 * (promise / promise.amax(1, keepdim=True).clamp_min(1e-30)).sqrt()
         lots = torch.empty_like(weight).exponential_(generator=generator)
