@@ -24,7 +24,7 @@ READING = {
     "adult.csv": {"header": None, "skipinitialspace": True, "na_values": "?"},
 }
 MODELS = {"forest": RandomForestClassifier, "boosted": HistGradientBoostingClassifier}
-INPUTS, COMPARED, QUERIES = 50, 30, 2000
+INPUTS, COMPARED, QUERIES = 50, 40, 2000
 
 
 def fitted(frame, kind):
@@ -88,11 +88,10 @@ class Spent(Exception):
     pass
 
 
-def hopskipjump(predict, x, whole):
+def hopskipjump(predict, x, whole, from_data):
     """Each input's closest fooling query among its first QUERIES, since ART has no limit of its own.
 
-    From its default start, noise, it finds nothing for one of the two classes. So it gets the nearest row of
-    the other class in the `whole` table, as epsball does.
+    It starts from noise, as by default, or from the nearest row of the other class in the `whole` table.
     """
     found, high, known = [], whole.max(0), predict(whole)
     for row, label in zip(x, predict(x), strict=True):
@@ -113,31 +112,22 @@ def hopskipjump(predict, x, whole):
         start = others[np.linalg.norm(others - row, axis=1).argmin()]
         with suppress(Spent):
             attack = HopSkipJump(classifier, batch_size=QUERIES, norm=2, verbose=False)
-            attack.generate(row[None], x_adv_init=start[None])
+            attack.generate(row[None], x_adv_init=start[None] if from_data else None)
         found.append(state["best"])
-    return float(np.median(found))
+    return np.array(found)
 
 
 def beside_art(zoo, only):
-    table = Table(
-        f"Spambase, {QUERIES:,} queries an input",
-        "Case",
-        "ART median L2",
-        "epsball median L2",
-        "Share",
-        "ART seconds",
-        "epsball seconds",
-        "Speed-up",
-    )
+    columns = "Failed", "Median L2", "Median where ART's noise start works", "Seconds", "Speed-up"
+    table = Table(f"Spambase, {QUERIES:,} queries an input", "Attack", *columns)
     frame = pd.read_csv(zoo.folder / "tables/spambase.csv")
     x, y = frame.iloc[:, :-1], frame.iloc[:, -1]
     for kind in (kind for kind in MODELS if only in f"art spambase.csv {kind}"):
         model, unseen = fitted(frame, kind)
-        rows = [
-            row for row, right in zip(unseen, model.predict(x.loc[unseen]) == y[unseen], strict=True) if right
-        ]
-        audit = partial(epsball.audit, model, x, y, norm="l2", rows=rows[:COMPARED], queries=QUERIES)
+        rows = np.array(unseen)[model.predict(x.loc[unseen]) == y[unseen]][:COMPARED]
+        audit = partial(epsball.audit, model, x, y, norm="l2", rows=rows, queries=QUERIES)
         ours = {access: timed(partial(audit, access=access)) for access in ("scores", "labels")}
+
         # ART searches in the same units and ranges, and need not keep whole numbers whole.
         unit = np.array([each.unit for each in ours["scores"][0].records.table.columns])
         least = x.min().to_numpy()
@@ -147,11 +137,16 @@ def beside_art(zoo, only):
             return model.predict(pd.DataFrame(points * unit + least, columns=x.columns))
 
         np.random.seed(0)  # noqa: NPY002 (ART draws from the global generator)
-        theirs, seconds = timed(partial(hopskipjump, predict, scaled[rows[:COMPARED]], scaled))
-        for access, (result, own) in ours.items():
-            median = result.median_distance
+        noise, data = (
+            timed(partial(hopskipjump, predict, scaled[rows], scaled, start)) for start in (False, True)
+        )
+        runs = {"ART from noise": noise, "ART from the nearest row": data}
+        runs |= {f"epsball from {access}": (result.distance, own) for access, (result, own) in ours.items()}
+        for name, (found, seconds) in runs.items():
+            medians = (float(np.median(each)) for each in (found, found[np.isfinite(noise[0])]))
+            speed = {"ratio": data[1] / seconds} if name.startswith("epsball") else {}
             table.row(
-                f"{kind}, from {access}", theirs, median, median / theirs, seconds, own, ratio=seconds / own
+                f"{kind}, {name}", np.isinf(found).sum(), *medians, seconds, *[""][len(speed) :], **speed
             )
     table.close()
 

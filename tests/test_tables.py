@@ -203,6 +203,11 @@ def test_categories_are_spelt_as_training_saw_them(tmp_path):
     assert set(result.x.region) == set(x.region)
 
 
+def test_a_category_that_the_model_does_not_know_is_named():
+    source = opened(X.replace({"region": {"east": "East"}}), model=epsball.load_model(MODEL))
+    assert "'East' in region" in source.findings[0].text
+
+
 def test_names_stay_text(tmp_path):
     names = ["<script>alert(1)</script>", "=SUM(A1)", "[bold]x[/bold]", r"$\frac{1}$"]
     x = X.drop(columns="region").fillna(0).set_axis(names, axis=1)

@@ -74,6 +74,19 @@ def remarks(table: Table, rows: int) -> Iterator[Finding]:
         yield Finding("constant-columns", f"{text} To let them move, set their `bounds` in --constraints.")
 
 
+def strangers(frame: pd.DataFrame, known: dict[Any, list[Any] | None]) -> Iterator[Finding]:
+    """An encoder may pass over a category that it does not know, and a misspelt one looks like any other."""
+    found = [
+        f"{value!r} in {name}"
+        for name, kinds in known.items()
+        if kinds
+        for value in frame[name][~frame[name].isin(kinds)].dropna().unique().tolist()
+    ]
+    if found:
+        text = f"The model was not trained on these categories, so check their spelling: {some(found)}."
+        yield Finding("unknown-categories", text)
+
+
 def typical_range(values: np.ndarray) -> float:
     """Without the ends or, where nearly all values are one and the same, the usual step away from it."""
     ordered = np.sort(values)

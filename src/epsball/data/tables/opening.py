@@ -19,7 +19,7 @@ from epsball.core.table import Records, Table
 from epsball.data.labels import class_numbers, rows_of_class
 from epsball.data.selection import Selection
 from epsball.data.tables import sheets
-from epsball.data.tables.columns import describe, one_hot_groups, plain_name, positions, remarks
+from epsball.data.tables.columns import describe, one_hot_groups, plain_name, positions, remarks, strangers
 from epsball.data.tables.constraints import Constraints, matching, read_constraints
 from epsball.models.estimators.structure import class_text
 from epsball.models.wording import cause, need, some
@@ -82,7 +82,7 @@ def open_table(
         None if label is None else plain_name(label),
         given,
     )
-    findings += remarks(table, len(frame))
+    findings += [*remarks(table, len(frame)), *strangers(frame, known)]
 
     def batch(rows: np.ndarray) -> Batch:
         return Batch(torch.from_numpy(cells[rows]), None if labels is None else labels[rows], rows)

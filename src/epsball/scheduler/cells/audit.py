@@ -103,14 +103,18 @@ class CellAudit(Search):
             count = max(1, min(STARTS, int(ask.left(runs).max()) // 20))
             near, _ = nearest(runs, points, classes, count)
             lots = torch.rand(len(runs), len(points), generator=ask.generator, device=points.device)
-            far = (lots + runs.goal.met(classes[:, None]).T).topk(min(count, len(points))).indices
-            return torch.cat([ledger.best_x[runs.input, None], points[near], points[far]], 1)
+            other = runs.goal.met(classes[:, None]).T.float()
+            far = (lots + other).topk(min(count, len(points))).indices
+            # The corner that lies toward the other classes' mean. Under L∞ it is often most of the answer.
+            trend = (other / other.sum(1, True).clamp_min(1)) @ points - points.mean(0)
+            corner = torch.where(trend > 0, runs.ball.high, runs.ball.low).clamp(*runs.ball.box)
+            known = torch.stack([ledger.best_x[runs.input], corner], 1)
+            return torch.cat([known, points[near], points[far]], 1)
 
         budget = min(ask.meter.limit or self.budget, int(ask.left(block.runs(inputs)).max()))
         visited = max(4, min(VISITED, budget // 40))  # a small budget goes further in more steps
-        patience = self.patience * max(
-            1, columns.count // (3 * visited)
-        )  # a wide row takes longer to go over
+        # A wide row takes longer to go over, and a narrow one has queries to spare.
+        patience = self.patience * max(1 + (2 * columns.count < VISITED), columns.count // (3 * visited))
         kind, steps = (
             (Prune, 2 * budget // TRIES) if ask.access == "labels" else (Trade, budget // (2 * visited))
         )

@@ -68,9 +68,13 @@ class Trade(Attack[Position]):
         distance, nearest = size.masked_fill(margin <= 0, torch.inf).min(1, keepdim=True)
         none, zero = columns.of(0 * ball.centre), torch.zeros_like(distance)
         best = starts.pick(nearest[:, 0]).where(distance.isfinite(), none)
+        here = none
+        if isinstance(columns.norm, Linf) and runs.block.threat.eps is not None:
+            height, top = margin.masked_fill(size > runs.radius * 1.001, -torch.inf).max(1, keepdim=True)
+            here = starts.pick(top[:, 0]).where(height.isfinite(), none)
         unknown = torch.full_like(none.move, torch.nan)
         return Position(
-            *none, *best, distance, zero - torch.inf, zero, zero, zero - torch.inf, *best, unknown, zero > 0
+            *here, *best, distance, zero - torch.inf, zero, zero, zero - torch.inf, *best, unknown, zero > 0
         )
 
     def step(self, ask: Oracle, runs: Runs, state: Position) -> Position:
