@@ -50,7 +50,7 @@ def shadows_for(target: Target, recipe: Recipe, settings: Settings) -> Shadows:
     x = x.float() if x.dtype == torch.bfloat16 else x
     classes = max(target.classes, int(y.max()) + 1)
     shop = Workshop(x.numpy(), y.numpy(), pile.table, classes, target.nudged).suited_to(ask, pile.container)
-    shadows = train_shadows(shop, recipe.train, design, settings)
+    shadows = train_shadows(shop, recipe, design, settings)
     shadows.online, shadows.real = online, settings.shadow_data in ("records", "population", "noisy")
     return shadows
 
@@ -74,6 +74,7 @@ def membership_job(target: Target, recipe: Recipe | None, settings: Settings, st
         with warnings.catch_warnings(action="ignore"):  # scikit-learn's, about very small data
             difficulty, blind = Difficulty(values, y, seed), checks.blind(values, y, members, seed)
         shared = checks.shared(x, members)
+        outside &= ~shared  # a twin of a member would teach the regression that members' answers are normal
     if shadows is None or difficulty is None:
         verdicts = panel.alone(answers, outside, difficulty)
     else:

@@ -12,7 +12,8 @@ from epsball.training.loop import fit
 
 FEWEST = 100  # answers on each side, for a class to get a model of its own
 MOST_MODELS = 100
-SEEN = 120_000  # rows in a training, over all epochs and classes
+LEAST_STEPS = 80
+SEEN = 100_000  # rows in a training, over all epochs and classes
 
 
 class Stack(nn.Module):
@@ -50,8 +51,8 @@ class AttackModel:
             self.classes = [int(each) for each in np.argsort(-counts)[:MOST_MODELS] if counts[each] >= FEWEST]
             groups += [np.flatnonzero(y == each) for each in self.classes]
         # Every network gets as many members as non-members, and as many rows as every other network.
-        batch = max(64, 512 // len(groups))
-        half = min(max(SEEN // len(groups), 150 * batch), 30 * len(inside)) // 2
+        batch = max(48, 1024 // len(groups))
+        half = min(max(SEEN // len(groups), LEAST_STEPS * batch), 30 * len(inside)) // 2
         sides = [[rows[inside[rows]], rows[~inside[rows]]] for rows in groups]
         draws = [
             [side[torch.randint(len(side), (half,), generator=generator)] for side in both] for both in sides
@@ -71,7 +72,7 @@ class AttackModel:
             generator=generator,
             objective=objective,
             batch=batch,
-            rate=2e-2,
+            rate=4e-2,
         )
 
     @torch.no_grad()

@@ -1,5 +1,6 @@
 """How a shadow is made: the user's `train`, or a clone of the estimator."""
 
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -10,7 +11,7 @@ from epsball.core.errors import InputError
 from epsball.core.model import Model
 from epsball.models import code
 from epsball.models.estimators import Estimator
-from epsball.models.estimators.structure import kind
+from epsball.models.estimators.structure import kind, shape_of
 from epsball.privacy.contents import parts_of
 
 Train = Callable[[Any, Any, int], Any]
@@ -20,6 +21,7 @@ Train = Callable[[Any, Any, int], Any]
 class Recipe:
     train: Train
     name: str
+    forks: bool = False  # whether it is known to be safe in a forked process, which starts at once
 
 
 @dataclass(frozen=True)
@@ -54,8 +56,10 @@ def cloned(estimator: Any) -> Recipe | None:
         for _, part in parts_of(estimator)
     ):
         return None
+    # A forest uses no pool of threads or processes that a fork could leave half alive. A search may.
+    forks = sys.platform == "linux" and shape_of(estimator) == "votes" and not kind(estimator).endswith("CV")
     try:
-        return Recipe(Clone(clone(estimator)), f"a clone of the {type(estimator).__name__}")
+        return Recipe(Clone(clone(estimator)), f"a clone of the {type(estimator).__name__}", forks)
     except (TypeError, RuntimeError):
         return None
 

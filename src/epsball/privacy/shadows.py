@@ -3,8 +3,8 @@
 import math
 import os
 import tempfile
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Generator
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -18,8 +18,8 @@ from epsball.core.result import Finding
 from epsball.models.generators import CPU
 from epsball.models.wording import cause
 from epsball.privacy.fingerprint import Fingerprint
-from epsball.privacy.pool import spread
-from epsball.privacy.recipes import Train
+from epsball.privacy.pool import on_cluster, on_cores
+from epsball.privacy.recipes import Recipe, Train
 from epsball.privacy.settings import Settings
 from epsball.privacy.workshop import Workshop
 
@@ -84,20 +84,20 @@ def one_shadow(common: tuple[Workshop, Train], task: tuple[int, np.ndarray, int]
     return number, shop.answers(train, rows, seed)
 
 
-def train_shadows(shop: Workshop, train: Train, design: Design, settings: Settings) -> Shadows:
+def train_shadows(shop: Workshop, recipe: Recipe, design: Design, settings: Settings) -> Shadows:
     count, findings = settings.shadows, list[Finding]()
     tasks = [(number, design.rows(number, shop.y), design.seed_of(number)) for number in range(count)]
-    files = files_for(shop, train, tasks, settings.folder, findings)
+    files = files_for(shop, recipe.train, tasks, settings.folder, findings)
     answers = {number: kept for number, file in enumerate(files) if (kept := read(file)) is not None}
     reused, tick = len(answers), settings.tell(f"training {count} shadows", count)
     tick(reused / count)
-    for number, trained in run(
-        shop, train, [task for task in tasks if task[0] not in answers], settings, findings
-    ):
-        answers[number] = trained
-        if files:
-            write(files[number], trained)
-        tick(len(answers) / count)
+    missing = [task for task in tasks if task[0] not in answers]
+    with closing(run(shop, recipe, missing, settings, findings)) as trained:
+        for number, each in trained:
+            answers[number] = each
+            if files:
+                write(files[number], each)
+            tick(len(answers) / count)
     inside = np.stack([np.bincount(rows, minlength=len(shop.y)) > 0 for _, rows, _ in tasks])
     return Shadows(
         np.stack([answers[n] for n in range(count)]), inside, shop.y, design.round, reused, findings
@@ -105,25 +105,28 @@ def train_shadows(shop: Workshop, train: Train, design: Design, settings: Settin
 
 
 def run(
-    shop: Workshop, train: Train, tasks: list[Any], settings: Settings, findings: list[Finding]
-) -> Iterator[Any]:
+    shop: Workshop, recipe: Recipe, tasks: list[Any], settings: Settings, findings: list[Finding]
+) -> Generator[Any, None, None]:
+    common = shop, recipe.train
     # Several processes would only queue for one accelerator.
-    usual = torch.get_num_threads() if shop.device in (None, CPU) else 1
-    workers = settings.workers if settings.cluster else min(settings.workers or usual, len(tasks))
-    if tasks and (settings.cluster or workers != 1):
+    workers = min(
+        settings.workers or (torch.get_num_threads() if shop.device in (None, CPU) else 1), len(tasks)
+    )
+    if settings.cluster and tasks:
+        return on_cluster(one_shadow, Parcel(common, "The recipe"), tasks, settings.workers, settings.cluster)
+    if workers > 1:
         try:
-            common = Parcel((shop, train), "The recipe")
+            parcel = Parcel(common, "The recipe")
         except InputError as error:
-            if settings.workers or settings.cluster:
+            if settings.workers:
                 raise
-            text = (
-                "Shadows were trained one at a time, since the recipe cannot be copied "
-                f"({cause(error.__cause__ or error)})."
-            )
+            why = cause(error.__cause__ or error)
+            text = f"Shadows were trained one at a time, since the recipe cannot be copied ({why})."
             findings.append(Finding("one-process", text))
         else:
-            return spread(one_shadow, common, tasks, workers, settings.cluster)
-    return (one_shadow((shop, train), task) for task in tasks)
+            insist = settings.workers is not None
+            return on_cores(one_shadow, common, parcel, tasks, workers, insist, recipe.forks)
+    return (one_shadow(common, task) for task in tasks)
 
 
 def files_for(

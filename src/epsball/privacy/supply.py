@@ -36,7 +36,7 @@ def supply(pile: Pile, settings: Settings, ask: Asked | None, queries: int | Non
     population = torch.from_numpy(pile.places(POPULATION))
     population = population[torch.randperm(len(population), generator=generator)]
     if kind == "records":
-        # Each record should be in about half of the shadows. The population brings them up to the target's size.
+        # Each record should be in about half of the shadows. The population makes up their size.
         added = int(np.clip(size - tested // 2, 0, len(population)))
         pools = [(np.arange(tested), portion(tested, size - added))]
         population = population[: 2 * added]

@@ -94,7 +94,7 @@ def asked(model: Model, pile: Pile, settings: Settings) -> Target:
 
 
 def recorded(table: Any, sets: dict[str, Any], label: Any, constraints: Any) -> Target:
-    """From one table of predictions, with or without the records; or, without `table`, from one for each set."""
+    """From one table of predictions, with or without the records, or else from one table for each set."""
     if table is not None and sets[MEMBERS] is not None:
         return beside_records(table, sets, label, constraints)
     if sets[POPULATION] is not None:

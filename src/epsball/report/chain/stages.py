@@ -11,7 +11,7 @@ from epsball.substitutes import Share
 from epsball.workflows.chain.nearness import Nearness
 from epsball.workflows.chain.trail import Arm, Harvest, Trail
 
-HELPS, NOTHING, HARMS = "helps", "adds nothing", "does harm"
+HELPS, NOTHING, HARMS = "helps", "adds nothing", "worse than its control"
 LEVEL = 0.05
 
 

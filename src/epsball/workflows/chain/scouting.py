@@ -86,15 +86,13 @@ class Scout:
         shop = Workshop(
             (x.float() if x.dtype == torch.bfloat16 else x).numpy(), y.numpy(), self.table, self.ask.classes
         )
+        recipe = self.recipe or Recipe(Guess(self.ask.classes, categories_of(self.table)), "generic")
         if self.recipe is None:
-            train = Guess(self.ask.classes, categories_of(self.table))
             shop = replace(shop, table=None, device=self.ask.model.device, feed=Layout.AS_IS)
         else:
             shop = shop.suited_to(self.ask, self.container)
         design = Design([(np.arange(len(x)), len(x) // 2)], self.settings.seed)
-        shadows = train_shadows(
-            shop, train if self.recipe is None else self.recipe.train, design, self.settings
-        )
+        shadows = train_shadows(shop, recipe, design, self.settings)
         self.findings += shadows.findings
         return shadows
 
