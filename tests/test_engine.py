@@ -11,7 +11,7 @@ from torch import nn
 from toys import TABLE, Apply, Spy, conv_case, linear_case, optimum, size
 
 import epsball
-from epsball.attacks import METHODS
+from epsball.attacks import PRESETS
 from epsball.attacks.pgd import GradientStep, Point
 from epsball.engine import collector, intake
 from epsball.engine.ledger import winners
@@ -219,7 +219,7 @@ class Cheat(GradientStep):
 
 
 def test_the_final_check_rejects_an_attack_that_cheats(monkeypatch):
-    monkeypatch.setitem(METHODS, "cheat", Cheat(steps=2))
+    monkeypatch.setitem(PRESETS, "cheat", lambda: Cheat(steps=2))
     model, x, y = linear_case()
     result = epsball.attack(model, x, y, method="cheat", eps=0.01)
     assert not result.fooled.any()
