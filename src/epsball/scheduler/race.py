@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
+from epsball.core.norms import Linf
 from epsball.engine.search import Search
 from epsball.scheduler.arms import Arms
 from epsball.scheduler.climb import Climb
@@ -100,6 +101,10 @@ class Race(Guided):
             pass
 
     def perform(self, move: Move, chosen: Tensor) -> None:
+        threat = self.ask.block.threat
+        if self.ask.meter.model.varied and isinstance(threat.norm, Linf):
+            # Each step sees other views, so one across the whole range would undo what the last had found.
+            move = replace(move, rate=move.rate * min(1, 0.25 * threat.space.span / threat.radius))
         if len(chosen):
             self.ask.precise = move.precise
             with self.move(self.ask, move.name, len(chosen)):
