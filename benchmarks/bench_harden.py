@@ -18,7 +18,7 @@ def accuracies(model, x, y):
 
 
 def with_art(model, x, y, seconds):
-    """ART has no ramp and no schedule, and attacks 32 inputs at a time. All three are mended in its favour."""
+    """ART has no ramp and no schedule, and attacks 32 inputs at a time. Here it gets all three mended."""
     from art.defences.trainer import AdversarialTrainerMadryPGD
     from art.estimators.classification import PyTorchClassifier
 

@@ -38,8 +38,8 @@ class Training:
         bool | None, threat("--grid/--no-grid", help="Audit on 256 levels. By default for 8-bit data.")
     ] = None
     method: Annotated[str | None, training(metavar="NAME", help="pgd (the default), trades or fast.")] = None
-    epochs: Annotated[int | None, training(metavar="N", help="By default 12, or more on little data.")] = None
-    steps: Annotated[int | None, training(metavar="N", help="Of the attack on each batch.")] = None
+    epochs: Annotated[int | None, training(metavar="N", help="By default 10, or more on little data.")] = None
+    steps: Annotated[int | None, training(metavar="N", help="Of the attack on a batch, on average.")] = None
     batch: Annotated[
         int | None, training(metavar="N", help="Inputs in one update; up to 128 by default.")
     ] = None

@@ -10,7 +10,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 
 from epsball.core.landscape import Landscape
 from epsball.core.result import Outcome
-from epsball.report.phrases import NORMS, counted, level, number, short_names, size
+from epsball.report.phrases import NORMS, counted, level, number, short_names
 from epsball.report.plots import BLUE, GREY, RED, share_axis, svg
 
 INK, OWN, REST = "#18212e", "#bfd0ea", "#dcdfe4"
@@ -45,7 +45,7 @@ def why(outcome: Outcome, land: Landscape | None) -> Why | None:
     def away(median: float) -> str:
         if not math.isfinite(median):
             return "out of reach"
-        return f"{size(setup, round(median / step, 1) * step if step and median > step else median)} away"
+        return f"{number(median * scale)} levels away" if step else f"{number(median)} away"
 
     ratio = f": {number(round(far / near, 1))} times as far" if 0 < near < far < math.inf else ""
     inputs = len(land.random)

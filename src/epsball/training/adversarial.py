@@ -23,7 +23,7 @@ COLLAPSE = 0.2  # of a batch: right under the training attack, and wrong under t
 class Tally:
     """All that the loss remembers, so that it can be saved."""
 
-    steps: int  # of the attack; the guard may add to them
+    steps: int  # of the attack, on average; the guard may add to them
     until_watch: int = WATCH_EVERY
     broken: int = 0
 
@@ -41,7 +41,9 @@ class AdversarialLoss:
         if self.method == "trades":
             clean = attacker.logits(x)
             attacker.loss = lambda logits: divergence(clean, logits)
-        examples = attacker.climb(self.tally.steps)
+        # A young model falls to any attack, and the last updates decide what stays hidden from a weak one.
+        growth = 1 if self.method == "fast" else 0.5 + progress
+        examples = attacker.climb(max(1, round(self.tally.steps * growth)))
         if self.method == "fast":
             self.guard(attacker, examples, y)
         learner.train()

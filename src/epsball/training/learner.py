@@ -18,9 +18,12 @@ from epsball.engine.subject import Subject
 from epsball.models.lens import Form, Lens
 from epsball.models.torch import TorchModel
 
-# A long first step and ever shorter ones, in radii. Equal steps need twice as many to climb as high.
+# A long first step and ever shorter ones, in radii: a few small steps would not reach the corners.
 FIRST_STEP = {"linf": 1.0, "l2": 2.0}
-LAST_STEP, ONLY_STEP = 0.25, 1.25
+LAST_STEP, ONLY_STEP = 0.35, 1.25
+# Training teaches ReLUs to switch off around the data, which hides the way out, so the first step blurs them.
+# Enough exact steps must follow: against blurred ones alone, a model learns to mislead the blur.
+BLUR, FEWEST_TO_BLUR = 0.25, 4
 
 
 class Learner(nn.Module):
@@ -43,20 +46,20 @@ class Learner(nn.Module):
             for weight in images:
                 weight.data = torch.empty_like(weight, memory_format=layout).copy_(weight)
             try:
-                self.logits(x, self.model)
+                self.logits(x)
                 return
             except RuntimeError:
                 continue
 
-    def logits(self, x: Tensor, call: Callable[[Tensor], Tensor]) -> Tensor:
+    def logits(self, x: Tensor, lens: Lens | None = None, blur: float = 0.0) -> Tensor:
         rows = self.meter.feed.from_space(x.clone().view(len(x), *self.threat.space.shape))
         self.passes += 2 * len(x)
-        return self.meter.read(columns(call(rows), len(x)), call if isinstance(call, Lens) else None)
+        return self.meter.read(columns(self.model(rows) if lens is None else lens(rows, blur), len(x)), lens)
 
     def forward(self, x: Tensor) -> Tensor:
         with torch.autocast(x.device.type, torch.bfloat16, enabled=self.form.reduced is not None):
             # A lens leaves out a final softmax, through which confident mistakes have no gradient.
-            return self.logits(x, Lens(self.model, self.survey, Form()) if self.survey.final else self.model)
+            return self.logits(x, Lens(self.model, self.survey, Form()) if self.survey.final else None)
 
     def attacker(self, x: Tensor, y: Tensor, radius: float) -> "Attacker":
         return Attacker(self, Block(self.threat.at(radius), x, Goal(y), x[:, :0], y), radius)
@@ -67,7 +70,7 @@ class Attacker:
 
     def __init__(self, learner: Learner, block: Block, radius: float) -> None:
         self.learner, self.block, self.generator = learner, block, learner.generator
-        self.radius = radius
+        self.radius, self.blur = radius, 0.0
         # A lens freezes the weights that it sees, so each batch needs a new one.
         self.lens = Lens(learner.model, learner.survey, learner.form)
         self.loss: Callable[[Tensor], Tensor] | None = None  # in place of the attack's own
@@ -78,7 +81,7 @@ class Attacker:
 
     def gradient(self, runs: Runs, x: Tensor, loss: Loss, smoothing: float = 0.0) -> Slope:
         point = x.detach().requires_grad_()
-        logits = self.learner.logits(point, self.lens)
+        logits = self.learner.logits(point, self.lens, self.blur)
         value = loss(logits, runs.goal) if self.loss is None else self.loss(logits)
         (gradient,) = torch.autograd.grad(value.sum(), point)
         value = value.detach()
@@ -91,8 +94,9 @@ class Attacker:
         runs.radius.fill_(self.radius)  # not cut to whole levels
         moves = schedule(block.threat.norm.name, steps)
         state = moves[0].init(ask, runs)
+        self.blur = BLUR * (steps >= FEWEST_TO_BLUR)
         for move in moves:
-            state = move.step(ask, runs, state)
+            state, self.blur = move.step(ask, runs, state), 0.0
             runs.step.add_(1)
         return state.x
 
@@ -101,5 +105,5 @@ def schedule(norm: str, steps: int) -> list[Attack[Any]]:
     """The attack that takes each step."""
     if norm == "l1":
         return [APGDL1(steps)] * steps
-    shares = [LAST_STEP ** (step / (steps - 1)) for step in range(steps)] if steps > 1 else [ONLY_STEP]
+    shares = [1 - (1 - LAST_STEP) * step / (steps - 1) for step in range(steps)] if steps > 1 else [ONLY_STEP]
     return [GradientStep(1, FIRST_STEP[norm] * share, start="random") for share in shares]

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from epsball.engine.forms import has_bfloat16
 
 MOMENTUM = 0.9
-VECTOR_SIZE = 0.05  # the usual size of a bias, or of a gain's distance from 1
+VECTOR_SIZE = 0.15  # the usual size of a bias, or of a gain's distance from 1
 
 
 def orthogonal(matrix: Tensor) -> Tensor:

@@ -107,4 +107,4 @@ def demo_digits() -> Station:
 def demo_photos() -> Station:
     photos = files("sklearn.datasets.images")
     station = Station("ResNet-18 for ImageNet", load_model(IMAGENET), IMAGENET)
-    return station.add([str(photos / name) for name in ("flower.jpg", "china.jpg")])
+    return station.add([str(photos / name) for name in ("china.jpg", "flower.jpg")])

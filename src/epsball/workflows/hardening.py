@@ -25,9 +25,9 @@ from epsball.training.loop import Loop
 from epsball.training.muon import Muon
 from epsball.workflows.holdout import Rows, Split
 
-EPOCHS, MOST_EPOCHS, FEWEST_UPDATES = 12, 100, 600
+EPOCHS, MOST_EPOCHS, FEWEST_UPDATES = 10, 100, 600
 BATCH, BATCH_ACTIVATIONS = 128, 2.5e8
-RATE = 0.1  # for one layer. The layers' changes add up as the root of their number.
+RATE = 0.09  # for one layer. The layers' changes add up as the root of their number.
 CHECKS = (0.4, 0.55, 0.7, 0.85, 1.0)  # the shares of the training at which a checkpoint is audited
 SAVE_SECONDS = 10
 
@@ -60,7 +60,7 @@ class Recipe:
             max(4, min(BATCH, max(32, rows // 16), BATCH_ACTIVATIONS / (activations or 1)))
         )
         epochs = min(MOST_EPOCHS, max(EPOCHS, math.ceil(FEWEST_UPDATES / math.ceil(rows / batch))))
-        steps = 1 if self.method == "fast" else 10 if norm == "l1" else 4
+        steps = 1 if self.method == "fast" else 10 if norm == "l1" else 5
         rate = self.learning_rate or float(f"{RATE / math.sqrt(layers or 1):.2g}")
         return replace(
             self, batch=batch, epochs=self.epochs or epochs, steps=self.steps or steps, learning_rate=rate
