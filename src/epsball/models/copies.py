@@ -1,5 +1,7 @@
 """An extracted copy as a .pt2 file, which also tells of the target's classes, preprocessing and columns."""
 
+import copy
+import io
 import json
 import warnings
 import zipfile
@@ -28,31 +30,45 @@ def described(card: Card, table: Table | None) -> dict[str, Any]:
     columns = table and [{"name": each.name, "categories": each.categories} for each in table.columns]
     reading = {name: getattr(card.preprocessing, name) for name in FILE_READING}
     named = bool(table and table.header)
-    return {"classes": card.classes, "ids": card.class_ids, "reading": reading, "columns": columns, "named": named}
+    return {
+        "classes": card.classes,
+        "ids": card.class_ids,
+        "reading": reading,
+        "columns": columns,
+        "named": named,
+    }
 
 
-def write_copy(path: Path, module: nn.Module, shape: tuple[int, ...], note: dict[str, Any]) -> None:
+def exported(module: nn.Module, shape: tuple[int, ...]) -> torch.export.ExportedProgram:
     example = torch.zeros(2, *shape, device=next(module.parameters()).device)
     try:
         with warnings.catch_warnings(action="ignore"):
-            program = torch.export.export(module, (example,), dynamic_shapes=[{0: torch.export.Dim("rows")}])
+            return torch.export.export(
+                module, (example,), dynamic_shapes=[{0: torch.export.Dim("rows", max=2**15)}]
+            )
     except Exception as error:
         raise InputError(
-            f"torch.export cannot trace the architecture ({cause(error)}). Save its weights yourself, from the "
-            "result's `module`."
+            f"torch.export cannot trace the architecture ({cause(error)}), so the copy could not be saved. "
+            "Give one whose steps do not depend on the data."
         ) from error
-    torch.export.save(program, path, extra_files={NOTE: json.dumps(note, default=str)})
+
+
+def archive(module: nn.Module, shape: tuple[int, ...], note: dict[str, Any]) -> bytes:
+    """On the CPU, so that the file opens on any machine."""
+    file, program = io.BytesIO(), exported(copy.deepcopy(module).cpu(), shape)
+    torch.export.save(program, file, extra_files={NOTE: json.dumps(note, default=str)})
+    return file.getvalue()
 
 
 def open_exported(path: Path, card: Card, device: torch.device | None, trust: bool) -> Model:
     """Any .pt2 file. What `card` already says comes before the file's own note."""
     model = ExportedModel(path, card, device, trust)
-    with zipfile.ZipFile(path) as archive:
-        entry = next((each for each in archive.infolist() if each.filename.endswith(f"/{NOTE}")), None)
+    with zipfile.ZipFile(path) as file:
+        entry = next((each for each in file.infolist() if each.filename.endswith(f"/{NOTE}")), None)
         if entry is None or entry.file_size > MOST_BYTES:
             return model
         try:
-            return with_note(model, json.loads(archive.read(entry)))
+            return with_note(model, json.loads(file.read(entry)))
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise InputError(f"{path} is damaged ({cause(error)}). Copy it again.") from error
 
@@ -86,10 +102,14 @@ class TableCopy(TableReader):
 
     def recoded(self, cells: Tensor) -> Tensor:
         cells = cells.to(torch.float32, copy=True)
-        for at, (kinds, column) in enumerate(zip(self.kinds, self.table.columns if self.table else (), strict=False)):
+        for at, (kinds, column) in enumerate(
+            zip(self.kinds, self.table.columns if self.table else (), strict=False)
+        ):
             if kinds:
                 codes = {class_text(kind): code for code, kind in enumerate(kinds)}
-                known = cells.new_tensor([codes.get(class_text(each), -1) for each in column.categories or ()] + [-1])
+                known = cells.new_tensor(
+                    [codes.get(class_text(each), -1) for each in column.categories or ()] + [-1]
+                )
                 cells[:, at] = known[cells[:, at].detach().nan_to_num(-1).long()]
         return cells
 

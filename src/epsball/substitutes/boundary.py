@@ -13,16 +13,15 @@ from torch import Tensor
 from epsball.attacks.parts.views import Spread, viewed
 from epsball.core.goal import Goal
 from epsball.substitutes.course import Course
-from epsball.substitutes.crafting import craft, default_step
+from epsball.substitutes.crafting import craft, default_step, random_change
 from epsball.substitutes.domain import Patch
 from epsball.substitutes.networks import has_neighbours
 from epsball.substitutes.panel import Panel, Trained
 from epsball.substitutes.student import WHOLE, Lesson
 from epsball.substitutes.waves import Wave, best_wave, trial_runs
 
-K: dict = {}
 ROUNDS = 6
-CHOICE = 2  # candidates for each query; twice as many where they cost no gradient
+LOOSE = 0.4  # of a pushed record's columns, which move at random
 HELD_VALUES = 2**22  # of candidates at a time
 BETWEEN = Lesson(epochs=5, least=60, most=600, rate=2e-3)
 # Larger shifts agree better on real inputs, but wash out the fine weaknesses that examples use.
@@ -34,6 +33,7 @@ def boundary(course: Course, seeds: Tensor, pool: Tensor) -> None:
     pool = course.begin(seeds, pool, max(2, course.budget // 4))
     natural, labels, wave = course.rows, course.answers.argmax(1), None
     known = natural
+    choice = 2 if has_neighbours(course.threat.space.shape) else 8  # candidates a query; records are cheap
     for rounds in range(ROUNDS, 0, -1):
         if not course.left:
             break
@@ -44,16 +44,16 @@ def boundary(course: Course, seeds: Tensor, pool: Tensor) -> None:
         if len(pool) and count > 0:
             pool = pool[course.shuffled(len(pool))]
             wanted = count if course.purpose == "agreement" else count // 2
-            taken = least_sure(course, pool[: 2 * CHOICE * count], wanted)
+            taken = least_sure(course, pool[: 2 * choice * count], wanted)
             natural, count = torch.cat([natural, pool[taken]]), count - len(taken)
             course.ask(pool[taken])
             pool = pool[torch.ones_like(pool[:, 0], dtype=torch.bool).index_fill_(0, taken, False)]
         for start in range(0, count, most := max(64, HELD_VALUES // natural.shape[1])):
             wanted = min(most, count - start)
-            if course.purpose == "agreement" and not K.get("push"):
-                candidates = variants(course, natural, 2 * CHOICE * wanted)
+            if course.purpose == "agreement":
+                candidates = variants(course, natural, 2 * choice * wanted)
             else:
-                candidates = pushed(course, variants(course, natural, CHOICE * wanted))
+                candidates = pushed(course, variants(course, natural, choice * wanted))
             course.ask(candidates[least_sure(course, candidates, wanted)])
     course.student.start(course.student.classes)  # early rounds leave habits that do not carry over
     course.learn(WHOLE if course.purpose == "agreement" else FOR_EXAMPLES)
@@ -74,9 +74,9 @@ def variants(course: Course, natural: Tensor, count: int) -> Tensor:
     x, other = patch.origin, Patch.around(second, course.threat).origin
     share = torch.empty_like(x[:, :1]).uniform_(0, 0.5, generator=generator)
     if has_neighbours(space.shape):
-        x = x.lerp(other, share * K.get("mix",1)) if course.purpose == "agreement" else x
+        x = x.lerp(other, share) if course.purpose == "agreement" else x
         return patch.rows(viewed(x, space.shape, Spread(0.06, 1.1, 12), generator))
-    return patch.rows(torch.where(torch.empty_like(x).uniform_(generator=generator) < share * K.get("cross",1), other, x))
+    return patch.rows(torch.where(torch.empty_like(x).uniform_(generator=generator) < share, other, x))
 
 
 def pushed(course: Course, rows: Tensor) -> Tensor:
@@ -91,14 +91,21 @@ def pushed(course: Course, rows: Tensor) -> Tensor:
     radius = runs.radius * torch.empty_like(runs.radius).uniform_(0.9, 1.2, generator=generator)
     runs = runs if threat.norm.name == "l0" else replace(runs, radius=radius)
     step = replace(default_step(threat.space, False, steps=1), noise=1.0, smoothing=0.0)
-    return patch.rows(craft(Panel([Trained(course.student)], patch, block, generator), runs, step))
+    x = craft(Panel([Trained(course.student)], patch, block, generator), runs, step)
+    if not has_neighbours(threat.space.shape) and threat.norm.name in ("linf", "l2"):
+        # Were all columns to move in step, the answers could not tell which of them did the work.
+        loose = torch.empty_like(x).uniform_(generator=generator) < LOOSE
+        x = torch.where(loose, random_change(runs, generator), x)
+    return patch.rows(x)
 
 
 def trial(course: Course, rows: Tensor, labels: Tensor) -> float:
     """How often the copy's examples fool the target, on a few known rows."""
     chosen = course.sample(len(rows), TRIAL)
     runs = trial_runs(course, rows[chosen], labels[chosen])
-    panel = Panel([Trained(course.student)], Patch.around(rows[chosen], course.threat), runs.block, course.generator)
+    panel = Panel(
+        [Trained(course.student)], Patch.around(rows[chosen], course.threat), runs.block, course.generator
+    )
     answers = course.ask(craft(panel, runs, default_step(course.threat.space, False)))
     return int((answers.argmax(1) != labels[chosen][: len(answers)]).sum()) / max(1, len(answers))
 

@@ -7,7 +7,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from epsball.core.errors import InputError
 from epsball.core.protocols import Stop
 from epsball.core.space import Space
 from epsball.engine.oracle import BlockOracle
@@ -18,7 +17,7 @@ from epsball.substitutes import networks
 from epsball.substitutes.course import Course, Purpose
 from epsball.substitutes.domain import category_counts, row_shape
 from epsball.substitutes.evidence import Evidence, Stage
-from epsball.substitutes.outsider import Outsider, gather
+from epsball.substitutes.outsider import Outsider, check_labels, gather
 from epsball.substitutes.recipes import RECIPES, unstated
 from epsball.substitutes.student import WHOLE, Student
 from epsball.substitutes.teacher import Teacher
@@ -38,8 +37,8 @@ class Copying(Search):
         """`report` hears of the stage, the inputs' worth of work done, and the queries spent."""
         super().__init__()
         self.outsider, self.seed, self.report = outsider, seed, report
-        self.evidence = Evidence(outsider.queries, outsider.recipe, {})
-        self.student: Student | None = None
+        self.evidence = Evidence(outsider.queries, outsider.recipe, {}, len(outsider.substitutes))
+        self.student = outsider.student
         self.teacher: Teacher | None = None
         self.stages: list[tuple[int, nn.Module]] = []
         self.pattern: Tensor | None = None
@@ -75,15 +74,15 @@ class Copying(Search):
         if self.teacher is None:
             self.teacher = Teacher(ask.meter)
             self.begin(ask, self.teacher)
-        if self.student is None:
+        if self.student is None or not self.stages:
             return
         rows = ask.meter.anchor.cells if isinstance(ask.meter, TableMeter) else ask.block.origin
         unseen = torch.tensor([each not in self.known for each in fingerprints(rows)], device=rows.device)
         self.repeats += int((~unseen).sum())
         if self.repeats:
             text = (
-                f"The outsider's data holds {self.repeats:,} of the inputs. They are left out of the agreement, "
-                "but may be easier to attack than new ones."
+                f"The outsider's data holds {self.repeats:,} of the inputs. They are left out of the "
+                "agreement, but may be easier to attack than new ones."
             )
             self.note("seen-inputs", text, warning=float(unseen.float().mean()) < 0.8)
         for stage, (_, copy) in zip(self.evidence.curve, self.stages, strict=True):
@@ -98,7 +97,7 @@ class Copying(Search):
             budget -= min(int(RETRIES * budget), max(0, budget - len(held.seeds)))
         self.budget = budget
         budget -= self.aside(max(0, budget - len(held.seeds)))
-        if student is None:
+        if student is None or not outsider.trains:
             return
         student.fit_classes(teacher.classes, exact=not teacher.labels_only)
         purpose: Purpose = "examples" if ask.block.goal.targeted or outsider.substitutes else "any mistake"
@@ -109,12 +108,8 @@ class Copying(Search):
             lambda: self.report("training the copy", 0, teacher.spent),
         )  # fmt: skip
         if len(held.labels):
-            if not teacher.labels_only and int(held.labels.max()) >= teacher.classes:
-                raise InputError(
-                    f"The labelled data has a class {int(held.labels.max())}, and the target has {teacher.classes} classes."
-                )
-            answers = F.one_hot(held.labels) if outsider.answers is None else outsider.answers
-            course.add(held.labelled, answers.to(held.labels.device, torch.float32))
+            check_labels(held.labels, None if teacher.labels_only else teacher.classes)
+            course.add(held.labelled, F.one_hot(held.labels).float())
         if outsider.asks:
             RECIPES[outsider.recipe](course, held.seeds, held.pool)
         else:
@@ -132,5 +127,6 @@ def fingerprints(rows: Tensor) -> list[int]:
 def described(student: Student) -> str:
     body = student.copy.body
     convolves = any(isinstance(layer, nn.Conv1d | nn.Conv2d) for layer in body.modules())
-    kind = type(body).__name__ if student.own else "convolutional" if convolves else "fully connected"
-    return f"{kind}, {sum(each.numel() for each in body.parameters()):,} weights"
+    kind = "a convolutional" if convolves else "a fully connected"
+    weights = sum(each.numel() for each in body.parameters())
+    return f"{'your own' if student.own else kind} network of {weights:,} weights"

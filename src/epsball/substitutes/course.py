@@ -13,7 +13,6 @@ from epsball.core.threat import Threat
 from epsball.substitutes.student import Lesson, Student
 from epsball.substitutes.teacher import Teacher
 
-
 Purpose = Literal["agreement", "examples", "any mistake"]  # the last needs no gradient of the copy's
 
 
@@ -21,9 +20,21 @@ class Course:
     """`threat` gives the size of the changes that the copy should know about."""
 
     def __init__(
-        self, teacher: Teacher, student: Student, threat: Threat, purpose: Purpose, budget: int, tick: Callable[[], None]
+        self,
+        teacher: Teacher,
+        student: Student,
+        threat: Threat,
+        purpose: Purpose,
+        budget: int,
+        tick: Callable[[], None],
     ) -> None:
-        self.teacher, self.student, self.threat, self.budget, self.tick = teacher, student, threat, budget, tick
+        self.teacher, self.student, self.threat, self.budget, self.tick = (
+            teacher,
+            student,
+            threat,
+            budget,
+            tick,
+        )
         self.generator, self.purpose = student.generator, purpose
         self.pattern: Tensor | None = None  # a change that fools more inputs than the copy's examples do
         self.stages: list[tuple[int, nn.Module]] = []  # queries spent, and the copy that they bought
@@ -60,7 +71,7 @@ class Course:
         self._answers.append(answers[usable])
 
     def ask(self, rows: Tensor) -> Tensor:
-        """The answers to as many rows as the budget allows. A server gets halves, to leave room for retries."""
+        """Answers for as many rows as the budget allows. A server gets halves, leaving room for retries."""
         answers = [rows[:0, :0].float()]
         while len(rows := rows[: self.left]):
             part = len(rows) if self.teacher.meter.model.queries is None else max(1, self.left // 2)
@@ -70,7 +81,7 @@ class Course:
         return self._joined(answers)
 
     def begin(self, seeds: Tensor, pool: Tensor, count: int) -> Tensor:
-        """Label the seeds, and enough of the pool for `count` rows and two classes. Returns the rest of it."""
+        """Label the seeds, and enough of the pool for `count` rows and two classes. Returns its rest."""
         pool = pool[self.shuffled(len(pool))]
         taken = max(0, count - len(seeds))
         self.ask(torch.cat([seeds, pool[:taken]]))

@@ -44,6 +44,7 @@ class Evidence:
     budget: int | None
     recipe: str
     held: dict[str, int]  # the rows that the outsider had: seeds, pool and labelled
+    ready: int = 0  # substitutes that it had, which come first among the makers
     training_queries: int = 0
     other_queries: int = 0  # beyond those and each input's checks: first contact, noise and the matrix
     network: str | None = None  # the copy's architecture, if one was trained

@@ -19,26 +19,32 @@ from epsball.engine import intake
 from epsball.engine.contact import ROWS
 from epsball.engine.job import Job
 from epsball.engine.tables import table_threat
+from epsball.models.copies import exported
 from epsball.substitutes import kinship
 from epsball.substitutes.copying import Copying
 from epsball.substitutes.evidence import Evidence, Share
 from epsball.substitutes.outsider import Outsider
-from epsball.substitutes.student import Copy
+from epsball.substitutes.student import Student
 from epsball.substitutes.transferring import Transferring
 
 CHECKS_ALONE = 3  # a limit per input so low that first contact asks about no row twice
 
 
-def transfer_job(model: Model, source: Source, options: Options, outsider: Outsider) -> tuple[Outcome, Evidence]:
+def transfer_job(
+    model: Model, source: Source, options: Options, outsider: Outsider
+) -> tuple[Outcome, Evidence]:
     """If it stops early, the error's `result` is this pair, or None."""
     if options.eps is None:
-        raise InputError("A transfer needs a radius, such as --eps 8/255: the target sees each example only once.")
+        raise InputError(
+            "A transfer needs a radius, such as --eps 8/255: the target sees each example only once."
+        )
     search = Transferring(outsider, options.seed, reporter(options, source), source.size)
     with ExitStack() as stack:
 
         def open_substitutes(job: Job, first: Batch) -> None:
             for each in outsider.substitutes:
-                stack.enter_context(each.opened())
+                if each.access == "gradients":  # a server is refused without being reached
+                    stack.enter_context(each.opened())
                 passes = 60 * (source.size or len(first.x))
                 search.ready.append(kinship.opened(each, job.card, options, first, source, passes))
 
@@ -48,12 +54,17 @@ def transfer_job(model: Model, source: Source, options: Options, outsider: Outsi
 
 def extraction_job(
     model: Model, source: Source, options: Options, outsider: Outsider
-) -> tuple[Outcome, Evidence, Copy]:
+) -> tuple[Outcome, Evidence, Student]:
     """The inputs of `source` only measure the copy."""
     search = Copying(outsider, options.seed, reporter(options, source))
-    outcome = run(model, source, options, search, "extract", lambda job, first: None)
+
+    def check_saving(job: Job, first: Batch) -> None:
+        if search.student is not None and search.student.own:
+            exported(search.student.copy, search.student.shape)
+
+    outcome = run(model, source, options, search, "extract", check_saving)
     assert search.student is not None
-    return outcome, search.evidence, search.student.copy
+    return outcome, search.evidence, search.student
 
 
 def most_queries(inputs: int | None, queries: int | None, checks: int) -> int | None:
@@ -69,10 +80,17 @@ def reporter(options: Options, source: Source) -> Callable[[str, float, int], No
 
 
 def run(
-    model: Model, source: Source, options: Options, search: Copying, kind: str, more: Callable[[Job, Batch], None]
+    model: Model,
+    source: Source,
+    options: Options,
+    search: Copying,
+    kind: str,
+    more: Callable[[Job, Batch], None],
 ) -> Outcome:
     if options.access == "gradients":
-        raise InputError("An outsider has no gradients of the target. Use access scores or labels, or run an audit.")
+        raise InputError(
+            "An outsider has no gradients of the target. Use access scores or labels, or run an audit."
+        )
     budget = search.outsider.queries
 
     def batches() -> Iterator[Batch]:
@@ -92,7 +110,7 @@ def run(
     if budget is not None and budget < ROWS + 12:
         job.options.queries = CHECKS_ALONE
     try:
-        return settled(job.run(job=kind, method=None, settings={}, effort=None), search)
+        return settled(job.run(job=kind, method=kind, settings={}, effort=None), search)
     except (Interrupted, Incomplete) as error:
         usable = error.result is not None and isinstance(search, Transferring) and search.evidence.makers
         error.result = (settled(error.result, search), search.evidence) if usable else None
@@ -106,9 +124,14 @@ def threat_of(first: Batch, source: Source, options: Options, model: Model) -> T
 
 
 def shared_job(
-    model: Model, source: Source, options: Options, plan: Callable[[Access], Copying], budget: int | None, checks: int
+    model: Model,
+    source: Source,
+    options: Options,
+    plan: Callable[[Access], Copying],
+    budget: int | None,
+    checks: int,
 ) -> Job:
-    """A server's total is not split among the inputs, as in an audit. It is lowered to what this job may use."""
+    """A server's total is not split among the inputs here. It is lowered to what this job may use."""
     if model.queries is None:
         return Job(model, source, options, plan)
     server: Any = copy.copy(model)
@@ -135,7 +158,7 @@ def settled(outcome: Outcome, search: Copying) -> Outcome:
     if evidence.makers:
         hits = outcome.samples.fooled[outcome.attacked]
         evidence.makers[-1].fools[-1] = Share(int(hits.sum()), len(hits))
-    for maker in evidence.makers[: len(search.outsider.substitutes)]:
+    for maker in evidence.makers[: evidence.ready]:
         if maker.agreement.total >= 10 and maker.agreement.rate < min(0.5, 2 / setup.class_count):
             text = (
                 f"The substitute {maker.name} gives the target's class on only {maker.agreement.hits:,} of "

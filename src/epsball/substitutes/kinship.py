@@ -39,12 +39,18 @@ def check_count(ready: Ready, classes: int, exact: bool) -> None:
     own = ready.meter.reader.classes
     if own < classes or (exact and own != classes):
         least = "" if exact else "at least "
-        raise InputError(f"The substitute {ready.name} has {own} classes, and the target {least}{classes}. {MEND}")
+        raise InputError(
+            f"The substitute {ready.name} has {own} classes, and the target {least}{classes}. {MEND}"
+        )
 
 
 def check_names(own: Card, target: Card) -> None:
     """Publishers spell the same classes in different ways, so names need only mostly match."""
-    lists = (own.class_ids, target.class_ids) if own.class_ids and target.class_ids else (own.classes, target.classes)
+    lists = (
+        (own.class_ids, target.class_ids)
+        if own.class_ids and target.class_ids
+        else (own.classes, target.classes)
+    )
     mine, theirs = ([name.split(",")[0].strip().casefold() for name in each or ()] for each in lists)
     if len(mine) != len(theirs) or mine == theirs:
         return

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from epsball.attacks.parts.views import is_picture, is_signal
 
 HIDDEN = 128
+SPIKE = 0.3  # of a column's values at its median, as in counts that are mostly 0
 
 
 class Standardise(nn.Module):
@@ -30,15 +31,17 @@ class Columns(nn.Module):
     """A record's numbers with their long tails drawn in, then its categories as one-hot values.
 
     `categories` gives each column's count of them, and 0 for a number. A missing number reads as the median.
+    With `spikes`, a number that is often at its median gets a second value, for whether it has left it.
     """
 
     numbers: Tensor
     middle: Tensor
     step: Tensor
+    spiked: Tensor
     owners: Tensor
     codes: Tensor
 
-    def __init__(self, rows: Tensor, categories: list[int]) -> None:
+    def __init__(self, rows: Tensor, categories: list[int], spikes: bool) -> None:
         super().__init__()
         counts = torch.tensor(categories, device=rows.device)
         numbers = (counts == 0).nonzero()[:, 0]
@@ -46,6 +49,8 @@ class Columns(nn.Module):
         away = (rows[:, numbers] - middle).abs()
         step = away.masked_fill(away == 0, torch.nan).nanmedian(0).values
         owners = torch.repeat_interleave(counts)
+        spiked = ((away == 0).float().mean(0) > SPIKE) & (away > step).any(0) & spikes
+        self.register_buffer("spiked", spiked.nonzero()[:, 0])
         self.register_buffer("numbers", numbers)
         self.register_buffer("middle", middle.float())
         self.register_buffer("step", step.nan_to_num(float(step.nanmedian().nan_to_num(1))).float())
@@ -54,8 +59,9 @@ class Columns(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         x = x.flatten(1).float()
-        numbers = ((x.index_select(1, self.numbers) - self.middle) / self.step).nan_to_num(0).asinh()
-        return torch.cat([numbers, (x.index_select(1, self.owners) == self.codes).float()], 1)
+        away = ((x.index_select(1, self.numbers) - self.middle) / self.step).nan_to_num(0)
+        categories = (x.index_select(1, self.owners) == self.codes).float()
+        return torch.cat([away.asinh(), categories, 0.7 * (20 * away.index_select(1, self.spiked)).tanh()], 1)
 
 
 def has_neighbours(shape: tuple[int, ...]) -> bool:
@@ -87,7 +93,9 @@ def convolutional(shape: tuple[int, ...], classes: int) -> nn.Module:
         width, size = min(HIDDEN, 16 << len(layers) // 2), 9 if flat else 5
         conv = (nn.Conv1d if flat else nn.Conv2d)(channels, width, size, 2, size // 2)
         if not flat:  # `to` would leave a weight with one channel as it is, and torch goes by its strides
-            conv.weight.data = torch.empty_like(conv.weight, memory_format=torch.channels_last).copy_(conv.weight.data)
+            conv.weight.data = torch.empty_like(conv.weight, memory_format=torch.channels_last).copy_(
+                conv.weight.data
+            )
         layers += [conv, nn.ReLU()]
         channels, sides = width, [math.ceil(side / 2) for side in sides]
     head = [Flat(), nn.Linear(channels * math.prod(sides), HIDDEN), nn.ReLU()]

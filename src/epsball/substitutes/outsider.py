@@ -19,6 +19,7 @@ from epsball.engine.contact import ROWS
 from epsball.models.estimators.structure import class_text
 from epsball.substitutes.domain import row_shape
 from epsball.substitutes.recipes import RECIPES
+from epsball.substitutes.student import Student
 
 FEWEST_QUERIES = 20
 MOST_VALUES = 2**29  # of the rows to train on, which are held in memory: 2 GiB
@@ -34,7 +35,7 @@ class Outsider:
     recipe: str = "boundary"
     architecture: Any = None
     steps: int | None = None
-    answers: Tensor | None = None  # the target's probabilities for `labelled`, in place of its labels
+    student: Student | None = None  # a copy that is trained already
 
     def __post_init__(self) -> None:
         check_choice("recipe", self.recipe, RECIPES)
@@ -42,7 +43,7 @@ class Outsider:
             whole_number("steps", self.steps, 1)
         if self.queries is not None:
             whole_number("queries", self.queries, FEWEST_QUERIES if self.asks else 0)
-        if not (self.substitutes or self.trains):
+        if not (self.substitutes or self.trains or self.student):
             raise InputError(
                 "Say what the outsider has: ready models (--substitute), labelled data (--labelled), "
                 "unlabelled inputs (--pool) or a few to grow from (--seeds)."
@@ -50,9 +51,13 @@ class Outsider:
         if self.asks and self.queries is None:
             raise InputError("The target has to label seeds or a pool. Set a budget, such as --queries 2000.")
         if self.architecture is not None and not self.trains:
-            raise InputError("There is no data to train the architecture on. Add --seeds, --pool or --labelled.")
+            raise InputError(
+                "There is no data to train the architecture on. Add --seeds, --pool or --labelled."
+            )
         if self.recipe != "boundary" and not self.asks:
-            raise InputError("A recipe spends queries on seeds or a pool. Add --seeds or --pool, or leave it out.")
+            raise InputError(
+                "A recipe spends queries on seeds or a pool. Add --seeds or --pool, or leave it out."
+            )
 
     @property
     def asks(self) -> bool:
@@ -77,16 +82,18 @@ def gather(outsider: Outsider, space: Space, classes: int | None) -> Held:
     (seeds, seed_labels), (pool, _), (labelled, labels) = (
         _rows(name, getattr(outsider, name), space) for name in ("seeds", "pool", "labelled")
     )
-    labels = labels if outsider.answers is None else outsider.answers.argmax(1).to(labels.device)
     if outsider.labelled is not None and not len(labels):
-        raise InputError("The labelled data has no labels. Add them, or give it as --pool for the target to label.")
-    if classes and len(labels) and int(labels.max()) >= classes:
-        raise InputError(f"The labelled data has a class {int(labels.max())}, and the target has {classes} classes.")
+        raise InputError(
+            "The labelled data has no labels. Add them, or give it as --pool for the target to label."
+        )
+    check_labels(labels, classes)
     known = torch.cat([seed_labels, labels])
     rows = len(seeds) + len(pool) + len(labelled)
     if outsider.trains and (rows < 2 or (len(known) == rows and len(known.unique()) < 2)):
         what = "seeds" if len(seeds) else "rows to train on"
-        raise InputError(f"The {what} are all of one class, so there is no boundary to learn. Add some of another.")
+        raise InputError(
+            f"The {what} are all of one class, so there is no boundary to learn. Add some of another."
+        )
     if outsider.asks and (budget := outsider.queries or 0) < len(seeds) + ROWS:
         raise InputError(
             f"{budget:,} queries are too few to label {len(seeds):,} seeds and grow them. Allow "
@@ -94,9 +101,14 @@ def gather(outsider: Outsider, space: Space, classes: int | None) -> Held:
         )
     if outsider.asks and (outsider.queries or 0) * seeds.shape[1] > MOST_VALUES:
         raise InputError(
-            f"That many queries would take over 2 GiB to train on. Allow at most {MOST_VALUES // seeds.shape[1]:,}."
+            f"That many queries would take over 2 GiB. Allow at most {MOST_VALUES // seeds.shape[1]:,}."
         )
     return Held(seeds, pool, labelled, labels)
+
+
+def check_labels(labels: Tensor, classes: int | None) -> None:
+    if classes and len(labels) and (most := int(labels.max())) >= classes:
+        raise InputError(f"The labelled data has a class {most}, and the target has only {classes} classes.")
 
 
 def _rows(name: str, source: Source | None, space: Space) -> tuple[Tensor, Tensor]:
@@ -109,7 +121,7 @@ def _rows(name: str, source: Source | None, space: Space) -> tuple[Tensor, Tenso
         layout, kept = Layout.AS_IS if is_table else Layout.of(tuple(batch.x.shape[1:])), slice(None)
         if (found := tuple(layout.to_space(batch.x).shape[1:])) != shape:
             raise InputError(
-                f"The rows of --{name} have the shape {found}, and the inputs {shape}. Give rows like the inputs."
+                f"The rows of --{name} have the shape {found}, and the inputs {shape}. Make them alike."
             )
         if isinstance(space, TableSpace):
             x, kept = _recoded(batch.x.double(), source, space.table)
@@ -146,8 +158,12 @@ def _recoded(cells: Tensor, source: Source, table: Table) -> tuple[Tensor, Any]:
     coded = cells.clone()
     for at, (own, other) in enumerate(zip(table.columns, theirs, strict=True)):
         if own.categories is None and other.categories is not None:
-            raise InputError(f"The column {other.name!r} of {source.name} holds text, and the inputs' holds numbers.")
+            raise InputError(
+                f"The column {other.name!r} of {source.name} holds text, and the inputs' holds numbers."
+            )
         if own.categories is not None:
             codes = {class_text(kind): code for code, kind in enumerate(own.categories)}
-            coded[:, at] = cells.new_tensor([codes.get(class_text(each), torch.nan) for each in other.values(cells[:, at].numpy())])
+            coded[:, at] = cells.new_tensor(
+                [codes.get(class_text(each), torch.nan) for each in other.values(cells[:, at].numpy())]
+            )
     return coded, (coded.isnan() == cells.isnan()).all(1)

@@ -81,7 +81,7 @@ class Trained(StandIn):
 
 
 class Panel:
-    """The part of `Oracle` that crafting needs. Each member's gradient counts the same, whatever its scale."""
+    """The part of `Oracle` that crafting needs. Each member counts the same, whatever its scale."""
 
     def __init__(
         self, members: Sequence[StandIn], patch: Patch, block: Block, generator: torch.Generator

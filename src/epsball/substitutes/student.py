@@ -14,7 +14,6 @@ from torch import Tensor, nn
 from epsball.attacks.parts.views import Spread, viewed
 from epsball.core.errors import InputError
 from epsball.engine.forms import has_bfloat16
-from epsball.models.generators import PrivateGenerators, generator_for
 from epsball.models.torch import main_output
 from epsball.models.wording import cause
 from epsball.substitutes.networks import Columns, Standardise, default_network, has_neighbours
@@ -75,7 +74,9 @@ class Student:
         elif has_neighbours(shape):
             self.front = Standardise(sample.view(-1, *shape))
         else:
-            self.front = Columns(sample, categories or [0] * rows.shape[1])
+            self.front = Columns(
+                sample, categories or [0] * rows.shape[1], default is default_network and not self.own
+            )
         self.features = self.front(sample[:1].view(1, *shape).float())
         self.reduced = not self.own and has_neighbours(shape) and has_bfloat16(rows.device)
         self.classes = 0
@@ -87,14 +88,17 @@ class Student:
             if isinstance(make, nn.Module):
                 body = copy.deepcopy(make).requires_grad_()
             else:
-                needs = [each for each in inspect.signature(make).parameters.values() if each.default is each.empty]
+                needs = [
+                    each for each in inspect.signature(make).parameters.values() if each.default is each.empty
+                ]
                 body = copy.deepcopy(make(shape, classes) if len(needs) == 2 else make())
             body = body.to(self.features.device, torch.float32).eval()
             self.classes = main_output(body(self.features)).shape[1]
         except Exception as error:
             raise InputError(
-                f"The architecture does not work on a batch of rows of shape {shape} ({cause(error)}). Give a "
-                "torch module that returns a logit for each class, or a function of (shape, classes) that makes one."
+                f"The architecture does not work on a batch of rows of shape {shape} ({cause(error)}). "
+                "Give a torch module that returns a logit for each class, or a function of (shape, classes) "
+                "that makes one."
             ) from error
         self.copy = Copy(self.front, body).eval()
 
@@ -128,18 +132,18 @@ class Student:
         updates = min(max(lesson.epochs * per_epoch, lesson.least), lesson.most)
         rate = lesson.rate / 2 if self.own else lesson.rate  # it may be deep, or trained already
         epochs = math.ceil(updates / per_epoch)
-        fit(self.copy, rows.float(), answers, epochs=epochs, generator=self.generator, objective=objective, batch=BATCH, rate=rate)
+        fit(
+            self.copy,
+            rows.float(),
+            answers,
+            epochs=epochs,
+            generator=self.generator,
+            objective=objective,
+            batch=BATCH,
+            rate=rate,
+        )
         self.copy.zero_grad()
 
     def logits(self, rows: Tensor, copy: nn.Module | None = None) -> Tensor:
         parts = rows.float().split(max(8, BATCH_VALUES // rows.shape[1]))
         return torch.cat([(copy or self.copy)(part.view(len(part), *self.shape)) for part in parts])
-
-
-def train_substitute(x: Tensor, answers: Tensor, *, architecture: Any = None, seed: int = 0) -> nn.Module:
-    """A network that imitates `answers`: a class number, or a row of probabilities, for each row of `x`."""
-    with torch.inference_mode(False), torch.no_grad(), PrivateGenerators(seed, x.device):
-        rows = x.flatten(1).float()
-        student = Student(rows, tuple(x.shape[1:]), None, architecture, generator_for(seed, 0, x.device))
-        student.learn(rows, (F.one_hot(answers.long()) if answers.ndim == 1 else answers).float(), WHOLE)
-    return student.copy

@@ -51,10 +51,14 @@ class Transferring(Copying):
         super().begin(ask, teacher)
         self.members: list[StandIn] = [*self.ready, *([Trained(self.student)] if self.student else [])]
         names = [each.name for each in self.members] + ["all together"] * (len(self.members) > 1)
-        self.evidence.makers = [Maker(name, [Share() for _ in range(len(self.members) + 1)]) for name in names]
+        self.evidence.makers = [
+            Maker(name, [Share() for _ in range(len(self.members) + 1)]) for name in names
+        ]
         usual = default_step(ask.block.threat.space, ask.block.goal.targeted, self.outsider.steps)
         dense = ask.block.threat.norm.name in ("linf", "l2")
-        self.step = FGSM if self.outsider.recipe == "papernot" and dense and not self.outsider.steps else usual
+        self.step = (
+            FGSM if self.outsider.recipe == "papernot" and dense and not self.outsider.steps else usual
+        )
 
     def run(self, ask: BlockOracle) -> None:
         super().run(ask)
