@@ -13,6 +13,7 @@ from epsball.core.losses import Loss
 from epsball.core.protocols import Attack
 from epsball.core.runs import Runs
 from epsball.engine.driver import drive
+from epsball.engine.ledger import winners
 from epsball.engine.oracle import BlockOracle
 
 RIVALS = 9  # classes by clean score, as many as AutoAttack tries
@@ -72,8 +73,10 @@ class Arms:
 
     def keep(self, runs: Runs, x: Tensor, value: Tensor, logits: Tensor) -> None:
         """Note what a step reached."""
-        self.reached[runs.tag] = torch.fmax(self.reached[runs.tag], value)
+        self.reached.scatter_reduce_(0, runs.tag, value.masked_fill(value.isnan(), -math.inf), "amax")
         rows = (value > self.best[runs.tag]).nonzero()[:, 0]
+        if self.doubled:
+            rows = rows[winners(runs.tag[rows], value[rows])]
         self.best[runs.tag[rows]] = value[rows]
         self.points.index_copy_(0, runs.tag[rows], x if len(rows) == len(x) else x.index_select(0, rows))
         if self.free and not self.goal.targeted:
@@ -90,7 +93,7 @@ class Arms:
 
     def run(self, attack: Attack[Any], chosen: Tensor, to_the_end: bool = False) -> Tensor:
         """Step these arms, and return the best that each reached. The first run must be of `first`."""
-        self.reached[chosen] = -math.inf
+        self.reached[chosen], self.doubled = -math.inf, len(chosen.unique()) < len(chosen)
         runs = self.ask.block.runs(self.input[chosen], attack.horizon, self.aim[chosen])
         drive(self.ask, attack, replace(runs, tag=chosen), to_the_end=to_the_end)
         self.free = self.goal.targeted

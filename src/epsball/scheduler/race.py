@@ -59,6 +59,7 @@ PHASES = (
     Phase(160, 5000, 1.5, REPEATS, 4, 10),
     Phase(4000, 170_000, 4.0, LONG_REPEATS, 40, 200),
 )
+FEW_ROWS = 80
 EARLY_FALL, LATE_FALL = 12, 40  # passes allowed for any input, and more for one that fell after a struggle
 
 
@@ -121,8 +122,13 @@ class Race(Guided):
             return False
         before, passes = table.need()[chosen], self.ask.meter.passes
         table.mark(chosen)
-        self.perform(move, chosen)
+        # A call of few rows costs little more with twice as many, so arms that would try again do so now.
+        again = chosen[:0]
+        if move.start != "best" and 2 * len(chosen) <= min(FEW_ROWS, affordable / self.ask.draws):
+            again = chosen[self.tries_left(phase)[chosen] > 1]
+        self.perform(move, torch.cat([chosen, again]))
         table.tries[chosen] += 1
+        table.tries[again] += 1
         closed = (before - table.need()[chosen]) / (before + 0.01)
         self.chooser.learn(move, float(closed.clamp_min(0).sum()), self.ask.meter.passes - passes)
         return True
@@ -143,11 +149,14 @@ class Race(Guided):
         later = self.hope(level + 1, phase) if level < TOP else 0.0
         return max(phase.caution * (seen + PRIOR[level] / math.sqrt(1 + len(gains) / 4)), later)
 
+    def tries_left(self, phase: Phase) -> Tensor:
+        return phase.tries * (1 - self.table.need() / self.hope(TOP, phase)) ** 3 + 1 - self.table.tries
+
     def contenders(self, level: int, phase: Phase, most: float) -> Tensor:
         table, need = self.table, self.table.need()
         able = self.arms.open() & (table.level == level) & (need < self.hope(level, phase))
         if level == TOP:
-            able &= table.tries < phase.tries * (1 - need / self.hope(level, phase)) ** 3 + 1
+            able &= self.tries_left(phase) > 0
             need = (need + 0.01) * (1 + table.tries)
         return self.ranked(able.nonzero()[:, 0], need)[: max(0, int(most / self.ask.draws))]
 
