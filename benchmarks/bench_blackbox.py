@@ -146,7 +146,8 @@ def compare(table, zoo, name, match):
 
 def from_noise(*arguments, **options):
     with mock.patch(
-        "epsball.api.searches.plan", lambda access, shared, effort: LabelAudit(False, effort, starts="noise")
+        "epsball.api.searches.plan",
+        lambda access, shared, effort, *_: LabelAudit(False, effort, starts="noise"),
     ):
         return epsball.audit(*arguments, **options)
 

@@ -101,16 +101,16 @@ def _open(name: str, root: Path, files: list[str], y: Any, card: Card, selection
         with images.opened(root / files[row]) as image:
             return images.pixels(image, card.preprocessing, channels, files[row])
 
-    def one_by_one() -> Iterator[Batch]:
-        for rows in chosen[:, None]:
+    def one_by_one(part: slice = slice(None)) -> Iterator[Batch]:
+        for rows in chosen[part, None]:
             x = torch.from_numpy(decode(rows[0])[None].copy())
             yield Batch(x, None if labels is None else labels[rows], rows)
 
     if card.preprocessing.full_size:
-        return Source(name, one_by_one, len(chosen), True, tuple(files), full_size=True)
+        return Source(name, one_by_one, len(chosen), True, tuple(files), full_size=True, part=one_by_one)
 
-    def batches() -> Iterator[Batch]:
-        first = decode(chosen[0])
+    def batches(part: slice = slice(None)) -> Iterator[Batch]:
+        first, wanted = decode(chosen[0]), chosen[part]
         step = min(MOST_PER_BATCH, rows_per_batch(first.nbytes))
 
         def fill(place: np.ndarray, row: int) -> None:
@@ -118,14 +118,16 @@ def _open(name: str, root: Path, files: list[str], y: Any, card: Card, selection
             images.check_same_shape(decoded.shape, files[row], first.shape, files[chosen[0]])
             place[:] = decoded
 
-        for start in range(0, len(chosen), step):
-            rows = chosen[start : start + step]
+        for start in range(0, len(wanted), step):
+            rows = wanted[start : start + step]
             x = np.empty((len(rows), *first.shape), np.uint8)
             with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:  # Pillow releases the GIL
                 list(pool.map(fill, x, rows))
             yield Batch(torch.from_numpy(x), None if labels is None else labels[rows], rows)
 
-    return Source(name, batches, len(chosen), True, tuple(files), findings=_left_alone(headers, card))
+    return Source(
+        name, batches, len(chosen), True, tuple(files), findings=_left_alone(headers, card), part=batches
+    )
 
 
 def _left_alone(headers: list[images.Header], card: Card) -> list[Finding]:
