@@ -30,7 +30,7 @@ def spelled(given: dict[str, Any]) -> list[str]:
 
 
 def stations(spec: str | None, data: str | None, loading: dict[str, Any]) -> dict[str, Callable[[], Any]]:
-    """The first is loaded and tried now, so that a fault shows here and the first visitor need not wait."""
+    """Each model's title, and a function that gives its station."""
     import epsball
     from epsball.cli.job import announce, is_address
     from epsball.web import station
@@ -46,8 +46,6 @@ def stations(spec: str | None, data: str | None, loading: dict[str, Any]) -> dic
         shown = model.card.name if is_address(spec) else spec  # without credentials
         first = station.Station(model.card.name, model, shown, spelled(loading))
         first = first if data is None else first.add(data, data)
-    if first.pictures:
-        first.opinion(first.pictures[0])
     more = {"ImageNet photos": station.demo_photos} if spec is None and find_spec("timm") else {}
     return {"Digits" if spec is None else first.title: lambda: first, **more}
 

@@ -34,6 +34,17 @@ def norms(method: str) -> list[str]:
     return [norm for norm in NORMS if method == AUDIT or norm in METHODS[method].norms]
 
 
+def is_brief(method: str) -> bool:
+    return method in METHODS and METHODS[method].horizon == 1
+
+
+def warmed(station: Station) -> Station:
+    """A model's first passes are several times as slow as later ones."""
+    if station.pictures and station.opinion(station.pictures[0]).access == "gradients":
+        attack(station.model, station.pictures[0].x[None], method="fgsm", eps="8/255")
+    return station
+
+
 @dataclass(frozen=True)
 class Question:
     method: str

@@ -29,7 +29,8 @@ class Playground:
     """`stations` gives each model's title, and a function that loads it when it is first chosen."""
 
     def __init__(self, stations: dict[str, Callable[[], Station]]) -> None:
-        self.loaders = [cache(load) for load in stations.values()]
+        self.loaders = [cache(lambda load=load: attempts.warmed(load())) for load in stations.values()]
+        self.loaders[0]()  # so that a fault shows in the terminal, and the first visitor need not wait
         with gr.Blocks(title="epsball playground", analytics_enabled=False) as self.blocks:
             self.ui = Controls(list(stations))
             self.connect()
@@ -46,6 +47,8 @@ class Playground:
         gr.on([self.blocks.load, ui.station.input], self.open, [ui.visit, ui.station], **alone)
         ui.picker.select(self.pick, ui.visit, **alone)
         ui.picker.upload(self.upload, ui.visit, **alone)
+        # The browser redraws every output at each update, and a list of classes can be long.
+        alone["outputs"] = [ui.outcome, ui.why, ui.attack, ui.smallest, ui.stop, ui.explain]
         ui.attack.click(self.attack, [ui.visit, ui.method, ui.norm, ui.radius, ui.target], **alone)
         ui.smallest.click(self.smallest, [ui.visit, ui.norm, ui.target], **alone)
         ui.explain.click(self.explain, ui.visit, **alone | {"show_progress_on": ui.why})
@@ -149,7 +152,9 @@ class Playground:
                 shown = time.monotonic()
                 bar(event.done, f"Searching: {event.passes:,} queries")
 
-        yield self.busy(True) | {ui.why: "", ui.explain: gr.update(visible=False)}
+        cleared = {ui.why: "", ui.explain: gr.update(visible=False)}
+        if not attempts.is_brief(asked[0]):
+            yield self.busy(True) | cleared
         try:
             if picture is None:
                 raise InputError("Upload an image first.")
@@ -164,7 +169,7 @@ class Playground:
             if isinstance(error, REFUSALS):
                 return
             raise
-        yield self.busy(False) | {ui.outcome: answer}
+        yield self.busy(False) | cleared | {ui.outcome: answer}
         if result.attacked[0] and self.station(visit).model.queries is None:
             yield self.drawn(visit, only_if_cheap=True)
 
