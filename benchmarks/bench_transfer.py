@@ -43,15 +43,15 @@ def forest_case(zoo):
     return Case(forest, labels, x[2400:3600], x[3600:], y[3600:], 0.02)
 
 
-def knockoff_nets(case):
+def knockoff_nets(case, seed):
     """ART's extraction, into epsball's default network."""
     from art.attacks.extraction import KnockoffNets
     from art.estimators.classification import BlackBoxClassifier, PyTorchClassifier
 
     pool = np.array(case.pool, np.float32)
     shape, classes, rows = pool.shape[1:], int(case.y.max()) + 1, torch.from_numpy(pool)
-    torch.manual_seed(0)
-    np.random.seed(0)  # noqa: NPY002
+    torch.manual_seed(seed)
+    np.random.seed(seed)  # noqa: NPY002
     front = Standardise(rows) if len(shape) > 1 else Columns(rows, [0] * shape[0], spikes=True)
     network = nn.Sequential(front, default_network(tuple(front(rows[:1]).shape[1:]), classes))
     optimiser = torch.optim.Adam(network.parameters(), 1e-3)
@@ -61,9 +61,9 @@ def knockoff_nets(case):
     return network.eval()
 
 
-def recipes(name, case):
+def recipes(name, case, seed):
     table = Table(
-        f"{name} at L∞ {case.eps:.3g}, labels only",
+        f"{name} at L∞ {case.eps:.3g}, labels only, seed {seed}",
         *("Recipe", "Outsider's rows", "Queries", "Agreement", "Transfer rate", "Noise", "Seconds"),
     )
 
@@ -74,7 +74,7 @@ def recipes(name, case):
         table.row(recipe + " (a wave)" * result.evidence.wave, rows, queries, *shares, f"{seconds:.1f}")
 
     def transfer(**held):
-        return epsball.transfer(case.model, case.x, case.y, eps=case.eps, access="labels", **held)
+        return epsball.transfer(case.model, case.x, case.y, eps=case.eps, access="labels", seed=seed, **held)
 
     seeds, few = case.pool[:SEEDS], f"{SEEDS} seeds"
     row("default", few, QUERIES, lambda: transfer(seeds=seeds, queries=QUERIES))
@@ -82,7 +82,7 @@ def recipes(name, case):
         row("2017", few, queries, lambda q=queries: transfer(seeds=seeds, queries=q, recipe="papernot"))
     many = f"a pool of {QUERIES:,}"
     row("default", many, QUERIES, lambda: transfer(pool=case.pool, queries=QUERIES))
-    row("ART's KnockoffNets", many, QUERIES, lambda: transfer(substitutes=knockoff_nets(case)))
+    row("ART's KnockoffNets", many, QUERIES, lambda: transfer(substitutes=knockoff_nets(case, seed)))
 
 
 def photos(zoo):
@@ -125,6 +125,8 @@ def run(zoo, only):
     }
     for name, make in cases.items():
         if only in name:
-            recipes(name, make())
+            case = make()
+            for seed in range(3 if "forest" in name else 1):  # there the gaps are small
+                recipes(name, case, seed)
     if only in "photos":
         photos(zoo)

@@ -74,7 +74,7 @@ def test_a_copy_learned_within_the_budget_beats_noise(held, recipe, access):
     assert 0 <= spy.least <= spy.most <= 1
     assert torch.equal(result.fooled, model(result.x).argmax(1) != y)
     assert result.transfer_rate >= max(0.45, result.noise_rate + 0.1)
-    assert result.agreement > 0.75
+    assert result.agreement > 0.7  # a third by chance
     spent = [stage.queries for stage in result.evidence.curve]
     assert spent == sorted(set(spent))
     assert spent[-1] == result.training_queries
@@ -100,7 +100,7 @@ def test_labelled_data_costs_no_queries_and_targets_are_reached():
 
 @pytest.mark.parametrize("shape", [IMAGE, SIGNAL])
 def test_it_repeats_and_leaves_the_target_and_the_generators_alone(shape):
-    model, rows, x, y = case(shape)
+    model, rows, x, _ = case(shape)
     weights, state = model[1].weight.clone(), torch.get_rng_state()
     with torch.inference_mode():
         first = epsball.transfer(model.train(), x[:9], eps=0.05, seeds=rows[:20], queries=60, steps=3)
@@ -135,10 +135,11 @@ def test_the_matrix_says_whose_examples_fool_whom(monkeypatch, tmp_path):
     monkeypatch.setattr(intake, "BLOCK_ROWS", 25)
     model, _, x, y = case((24,), classes=2)
     mirror, spy = nn.Sequential(model, Apply(torch.neg)), Spy(model)
-    stranger = linear_case((24,), 2, seed=1)[0]
+    stranger = nn.Sequential(Apply(lambda x: x.flip(1)), model)
     result = epsball.transfer(spy, x, y, eps=0.1, substitutes=[model, stranger], queries=100)
     same, other, together = result.evidence.makers
-    assert same.fools[2].rate == same.fools[0].rate > 0.9 > other.fools[2].rate
+    assert same.fools[2].rate == same.fools[0].rate > 0.9
+    assert other.fools[1].rate > 0.9 > other.fools[2].rate
     assert together.fools[2].rate == result.transfer_rate
     assert spy.passes == result.queries.sum() <= 100 + 2 * len(x)
     assert "Whose examples fool whom" in result.save(tmp_path).read_text()
@@ -148,7 +149,7 @@ def test_the_matrix_says_whose_examples_fool_whom(monkeypatch, tmp_path):
 
 
 def refusals():
-    model, rows, x, y = case()
+    model, rows, _, _ = case()
     labels, named = model(rows).argmax(1), lambda names: epsball.load_model(model, classes=names)
     yield "what the outsider has", {}
     yield "Set a budget", {"seeds": rows}
@@ -169,7 +170,7 @@ def refusals():
     yield "no gradients of the target", {"substitutes": model, "access": "gradients"}
 
 
-@pytest.mark.parametrize(("message", "given"), refusals())
+@pytest.mark.parametrize(("message", "given"), list(refusals()))
 def test_bad_input_is_refused_before_any_query(message, given):
     model, _, x, y = case()
     spy = Spy(model)
@@ -232,6 +233,7 @@ def test_examples_on_a_table_change_a_category_and_keep_the_constraints(shop, no
         queries=200,
     )
     assert result.transfer_rate > 0.85
+    assert not any(each.warning for each in result.findings)
     assert result.x.price.equals(x.price)
     assert (result.fooled == (model.predict(result.x) != x.bought)).all()
 

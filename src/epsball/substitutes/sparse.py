@@ -48,7 +48,7 @@ def with_best(ball: Ball, x: Tensor, direction: Tensor, worth: Tensor, count: Te
     assert isinstance(norm, L0)
     cap = room(direction, ball.below, ball.above)
     worth = norm.per_pixel(worth * cap.sign())
-    chosen = norm.per_value(fill_best(worth, worth.sign(), count)) * cap > 0
+    chosen = norm.per_value(fill_best(worth, worth.sign(), count) * worth.sign()) * cap > 0
     return torch.where(chosen, torch.where(direction > 0, ball.high, ball.low), x)
 
 

@@ -123,8 +123,9 @@ def load(folder: str | os.PathLike[str]) -> Extraction:
         setup, cost, provenance = (
             rebuilt(kind, summary[kind.__name__.lower()]) for kind in (Setup, Cost, Provenance)
         )
+        module = vars(getattr(model, "inner", model))["module"]  # a table's copy wraps the exported one
         return Extraction(
-            model, vars(getattr(model, "inner", model))["module"], summary["target"], Share(**summary["right"]),
+            model, module, summary["target"], Share(**summary["right"]),
             Evidence.from_json(summary["evidence"]), setup, cost, provenance,
             [rebuilt(Finding, each) for each in summary["findings"]], lambda: content,
         )  # fmt: skip
