@@ -125,8 +125,11 @@ def beside_art(zoo, only):
     for kind in (kind for kind in MODELS if only in f"art spambase.csv {kind}"):
         model, unseen = fitted(frame, kind)
         rows = np.array(unseen)[model.predict(x.loc[unseen]) == y[unseen]][:COMPARED]
-        audit = partial(epsball.audit, model, x, y, norm="l2", rows=rows, queries=QUERIES)
-        ours = {access: timed(partial(audit, access=access)) for access in ("scores", "labels")}
+        audit = partial(epsball.audit, model, x, y, norm="l2", rows=rows)
+        ours = {
+            access: timed(partial(audit, access=access, queries=QUERIES)) for access in ("scores", "labels")
+        }
+        ours["scores, with its default limit"] = timed(audit)
 
         # ART searches in the same units and ranges, and need not keep whole numbers whole.
         unit = np.array([each.unit for each in ours["scores"][0].records.table.columns])

@@ -261,3 +261,23 @@ def test_the_intrusion_example_changes_only_what_a_sender_controls(tmp_path, mon
     assert after.dst_bytes.equals(before.dst_bytes)
     assert (after.src_bytes >= before.src_bytes).all()
     assert after["count"].between(1, before["count"]).all()
+
+
+def test_every_type_of_column_comes_back_as_it_was(tmp_path):
+    x = X.astype({"amount": "float32", "age": "uint8", "visits": "Int64", "region": "category"})
+    x = x.assign(member=X.visits > 2, since=pd.date_range("2020-01-01", periods=len(X)), note=None)
+    x.index = x.index.map("loan {}".format)
+    x.loc["loan 1", "visits"] = pd.NA
+
+    def model(frame):
+        assert frame.dtypes.drop(["since", "note"]).equals(x.dtypes.drop(["since", "note"]))
+        risk = frame.amount / 1500 - frame.age / 15 + frame.member + (frame.region == "west") - 1
+        return np.stack([0 * risk, risk], 1)
+
+    result = epsball.audit(model, x, norm="l2", rows=":6", queries=300)
+    assert result.fooled.all()
+    assert (model(result.x).argmax(1) != model(x[:6]).argmax(1)).all()
+    assert result.x.dtypes.equals(x.dtypes)
+    assert result.x.isna().equals(x[:6].isna())
+    result.save(tmp_path)
+    assert epsball.verify(tmp_path, model, x).ok

@@ -4,7 +4,7 @@ A table's rows travel as *cells*: float64, a column for each that the model read
 user's units, a category's position in its list, or NaN where the cell is missing.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -70,7 +70,8 @@ class Table:
     @classmethod
     def from_json(cls, values: dict[str, Any]) -> "Table":
         columns = [Column(**each) for each in values["columns"]]
-        return cls(**values | {"columns": columns, "one_hot": [OneHot(**each) for each in values["one_hot"]]})
+        groups = [OneHot(**each) for each in values["one_hot"]]
+        return replace(cls(**values), columns=columns, one_hot=groups)
 
 
 @dataclass(frozen=True)

@@ -35,7 +35,7 @@ def record_sheets(outcome: Outcome) -> dict[str, bytes]:
         )
     changes = [
         [at, outcome.samples.row[at], cell.column, cell.before, cell.after]
-        for at in np.flatnonzero(moved.any(1))
+        for at in np.flatnonzero(moved.any(1)).tolist()
         for cell in changed_cells(outcome, at)
     ]
     sheets: dict[str, list[Any]] = {

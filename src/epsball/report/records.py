@@ -54,7 +54,7 @@ def changed_cells(outcome: Outcome, at: int) -> list[Cell]:
 
     return [
         Cell(title(columns[place]), spelt(columns[place], before[place]), spelt(columns[place], after[place]))
-        for place in sorted(np.flatnonzero(changed(before, after)), key=size, reverse=True)
+        for place in sorted(np.flatnonzero(changed(before, after)).tolist(), key=size, reverse=True)
     ]
 
 
@@ -69,7 +69,7 @@ def column_uses(outcome: Outcome) -> list[ColumnUse]:
         moved = changed(before, after)
         usual, count = "", int(moved.sum())
         if count and column.categories is not None:
-            usual = f"to {spelt(column, np.bincount(after[moved].astype(int)).argmax()).strip()}"
+            usual = f"to {spelt(column, int(np.bincount(after[moved].astype(int)).argmax())).strip()}"
         elif count:
             move = np.quantile((after - before)[moved], 0.5, method="lower")
             usual = f"{move:+,.0f}" if abs(move) >= 100 else f"{move:+.3g}"

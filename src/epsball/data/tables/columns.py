@@ -42,8 +42,11 @@ def describe(values: pd.Series, rules: Constraints, known: list[Any] | None) -> 
     low, high = rules.values["bounds"].get(values.name, (float(present.min()), float(present.max())))
     if values.dtype.kind in "biu" and not loose:  # never more than the type can hold
         kind = np.dtype(getattr(values.dtype, "numpy_dtype", values.dtype))
-        least, most = (0, 1) if kind.kind == "b" else (np.iinfo(kind).min, np.iinfo(kind).max)
-        low, high = max(least, -np.inf if low is None else low), min(most, np.inf if high is None else high)
+        floor, ceiling = (0, 1) if kind.kind == "b" else (np.iinfo(kind).min, np.iinfo(kind).max)
+        low, high = (
+            max(floor, -np.inf if low is None else low),
+            min(ceiling, np.inf if high is None else high),
+        )
         low, high = (None if abs(end) > 2**62 else float(end) for end in (low, high))
     unit = rules.values["units"].get(values.name) or typical_range(present)
     unit = unit or (high - low if low is not None and high is not None else 0) or abs(present[0]) or 1.0

@@ -62,7 +62,7 @@ class Estimator(TableReader):
             )
         if card.classes or self.labels == [str(number) for number in range(len(self.labels))]:
             return card
-        return FittedCard(**vars(card) | {"classes": tuple(self.labels)})
+        return replace(FittedCard(**vars(card)), classes=tuple(self.labels))
 
     def _check(self, name: str) -> None:
         library, booster = structure.booster_of(self.estimator)
