@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from endpoint_cases import connect, server  # noqa: F401
 from privacy_cases import fitted, people, records, ridge
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import RandomForestClassifier
@@ -265,6 +266,9 @@ def test_saved_predictions_stand_in_for_the_model():
     both, loss = pd.concat(tables), pytest.approx(caught().all_scores["loss"], abs=1e-3)
     assert epsball.membership(None, tables[0], tables[1].iloc[:, ::-1]).scores == loss
     assert epsball.membership(pd.concat(tables[::-1])).scores == loss
+    weak = epsball.membership(both, fail_over=0.05)
+    assert weak.found().interval[1] < 0.05
+    assert (weak.decision.state, str(weak)[:15]) == ("inconclusive", "The model leaks")
     beside = audited(both.iloc[:, :4].to_numpy(), train=ridge, shadows=8)
     assert beside.scores == pytest.approx(caught().scores, abs=0.02)
     with pytest.raises(epsball.InputError, match="not a probability"):
@@ -305,3 +309,14 @@ def test_a_saved_result_comes_back_whole(tmp_path):
     assert (again.summary(), str(again)) == (result.summary(), str(result))
     assert "Declined" in page
     assert pd.read_csv(tmp_path / "samples.csv").query("member == 1").flagged.sum() == result.found().members
+
+
+def test_a_server_gives_the_same_scores_and_is_held_to_its_total(server):  # noqa: F811
+    model = ridge(*FEW[0])
+    server.predict = lambda x: model(torch.as_tensor(x).float()).softmax(1).detach().numpy()
+    with pytest.raises(epsball.InputError, match="limit is 150"):
+        audited(connect(server.url(), total_queries=150), *FEW)
+    assert server.rows == 0
+    result = audited(connect(server.url()), *FEW)
+    assert result.scores == pytest.approx(audited(model, *FEW).scores, abs=0.01)
+    assert result.cost.queries == server.rows

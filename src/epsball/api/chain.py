@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from epsball.core.errors import InputError
-from epsball.core.options import Options, whole_number
+from epsball.core.options import Options, radius, whole_number
 from epsball.core.source import joined
 from epsball.core.space import Layout
 from epsball.data import open_data
@@ -81,6 +81,6 @@ def chain(
         norm = norm or ("linf" if image else "l0")
         if (eps := {"l0": 3, "l0-pixels": 3, "linf": 8 / 255 if image else None}.get(norm)) is None:
             raise InputError(f"Under {norm} the chain needs a radius. Add --eps.")
-    job = ChainJob(opened, source, data, pile, Options(eps, norm or "linf", **threat), plan)
+    job = ChainJob(opened, source, data, pile, Options(radius(eps), norm or "linf", **threat), plan)
     outcome, trail = job.run(recipe, container_of(x))
     return Chain(**vars(outcome), trail=trail)

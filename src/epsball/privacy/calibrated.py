@@ -16,7 +16,7 @@ class Side(NamedTuple):
 
     mean: np.ndarray  # of the margin; NaN without such a shadow
     squares: np.ndarray
-    count: np.ndarray
+    shadows: np.ndarray
     chance: np.ndarray  # the mean of the softened probability
 
     @classmethod
@@ -28,7 +28,7 @@ class Side(NamedTuple):
         return cls(mean, squares.sum(0), count, (expit(margins / TEMPERATURE) * among).sum(0) / some)
 
     def spread(self, prior: float = PRIOR) -> np.ndarray:
-        free = (self.count - 1).clip(0)
+        free = (self.shadows - 1).clip(0)
         pooled = self.squares.sum() / free.sum() if free.any() else 1.0
         return np.sqrt((prior * max(pooled, 1e-6) + self.squares) / (prior + free))
 
@@ -36,9 +36,9 @@ class Side(NamedTuple):
         """Where no shadow lies on this side, the other side moved by the usual gap."""
         gaps = self.mean - other.mean
         gap = np.nanmean(gaps) if not np.isnan(gaps).all() else 0.0
-        mean = np.where(self.count > 0, self.mean, other.mean + gap)
+        mean = np.where(self.shadows > 0, self.mean, other.mean + gap)
         return self._replace(
-            mean=mean, chance=np.where(self.count > 0, self.chance, expit(mean / TEMPERATURE))
+            mean=mean, chance=np.where(self.shadows > 0, self.chance, expit(mean / TEMPERATURE))
         )
 
 

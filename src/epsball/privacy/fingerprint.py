@@ -76,7 +76,7 @@ class Fingerprint:
             values = value.detach().cpu().to_dense()
             yield str(value.dtype), (values.float() if values.dtype == torch.bfloat16 else values).numpy()
         elif isinstance(value, np.ndarray) and not value.dtype.hasobject:
-            yield str(value.dtype), value.shape, xxhash.xxh3_128_digest(value.ravel().view(np.uint8))
+            yield str(value.dtype), value.shape, xxhash.xxh3_128_digest(value.ravel().view(np.uint8).data)
         elif isinstance(value, CodeType):
             yield value.co_code, value.co_consts, value.co_names, value.co_varnames
         elif isinstance(value, ModuleType):
@@ -126,7 +126,7 @@ class Fingerprint:
         if spec is None or top in ("__main__", "epsball") or str(spec.origin).startswith(LIBRARIES):
             yield name, library_version(top)
             return
-        files = [Path(spec.origin)] if str(spec.origin).endswith(".py") else []
+        files = [Path(str(spec.origin))] if str(spec.origin).endswith(".py") else []
         for folder in spec.submodule_search_locations or ():
             files += sorted(Path(folder).rglob("*.py"))
         for file in files:

@@ -128,7 +128,7 @@ def membership_job(target: Target, recipe: Recipe | None, settings: Settings, st
 def digest(pile: Pile) -> str:
     hasher = xxhash.xxh3_128()
     for part in (pile.x, pile.y):
-        hasher.update(part.contiguous().flatten().view(torch.uint8).numpy())
+        hasher.update(part.contiguous().flatten().view(torch.uint8).numpy().data)
     return hasher.hexdigest()
 
 

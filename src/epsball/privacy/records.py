@@ -163,7 +163,8 @@ def one_table(
     spare = next(iter(labels.values()), np.zeros(1, int))[:1]
     y = np.concatenate([labels.get(name, spare.repeat(size, 0)) for name, size in sizes.items()])
     both = pd.concat(frames, ignore_index=True, join="inner")
-    whole = open_data(both, y if labels else None, card=card, **reading | {"label": None})
+    reading = reading | {"label": None}
+    whole = open_data(both, y if labels else None, card=card, **reading)
     (every,), batches, start = whole.batches(), {}, 0
     for name, size in sizes.items():
         rows = selection.pick(size)

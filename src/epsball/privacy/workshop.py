@@ -91,7 +91,9 @@ class Workshop:
         if made is None:
             raise InputError("train returned nothing. It must return the model that it trained.")
         front = self.preprocessing
-        settings = {"mean": front.mean, "std": front.std, "scale": front.scale} if Normalise.of(front) else {}
+        settings: dict[str, Any] = (
+            {"mean": front.mean, "std": front.std, "scale": front.scale} if Normalise.of(front) else {}
+        )
         shadow = load_model(made, **settings)
         if isinstance(shadow, Estimator):
             allow_new_categories(shadow.estimator)

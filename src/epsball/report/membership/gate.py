@@ -3,10 +3,11 @@
 from typing import Literal, NamedTuple
 
 from epsball.privacy.exposure import Exposure
-from epsball.privacy.metrics import RATES, Found, found_at, needed
+from epsball.privacy.metrics import RATES, Found, auc_interval, found_at, needed
 from epsball.report.phrases import percent
 
 DOUBT = 0.05
+CLEAR_AUC = 0.52
 
 
 class Decision(NamedTuple):
@@ -32,6 +33,12 @@ def without_shared(result: Exposure) -> Found | None:
     return found_at(inside, outside[~result.shared[len(inside) :]], RATES[0])
 
 
+def leaks(result: Exposure) -> bool:
+    """Whether members clearly score higher on the whole, whatever is found at a low rate."""
+    doubt = DOUBT / len(result.all_scores)
+    return any(auc_interval(*result.sides(name), doubt)[0] > CLEAR_AUC for name in result.all_scores)
+
+
 def decide(result: Exposure, limit: float) -> Decision:
     found, setup = result.found(), result.setup
     if result.stored is not None and result.stored.rows > limit * setup.train_size:
@@ -54,6 +61,11 @@ def decide(result: Exposure, limit: float) -> Decision:
         return Decision("inconclusive", "records that are in both sets may hide a leak")
     if result.blind is not None and result.blind.told_apart:
         return Decision("inconclusive", "the sets differ without the model, which may hide a leak")
+    if (result.likeness is None or not result.likeness.alike) and leaks(result):
+        return Decision(
+            "inconclusive",
+            "members do score higher, but only shadows like the model can show how many are exposed",
+        )
     if not setup.labelled:
         return Decision("inconclusive", "without true labels the attacks are too weak to show it")
     return Decision("pass", f"the interval is {span(found)}")

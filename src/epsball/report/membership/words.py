@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from epsball.core.result import Finding
 from epsball.privacy.exposure import Exposure
 from epsball.privacy.metrics import RATES, auc_interval, needed
-from epsball.report.membership.gate import Decision, span, strongest_other, without_shared
+from epsball.report.membership.gate import Decision, leaks, span, strongest_other, without_shared
 from epsball.report.phrases import counted, percent
 
 ATTACKS = {
@@ -44,6 +44,11 @@ def headline(result: Exposure) -> str:
         return (
             "There are too few non-members to say how many members can be found. The AUC is "
             f"{result.auc:.2f} ({low:.2f} to {high:.2f})."
+        )
+    if found.interval[0] <= found.rate and leaks(result):
+        return (
+            f"The model leaks, though this attack finds only {percent(found.share)} of members at 1% false "
+            "positives."
         )
     if found.interval[0] <= found.rate:
         return (

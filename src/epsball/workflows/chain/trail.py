@@ -57,11 +57,12 @@ class Trail:
             name: Arm(**each | {"agreement": Share(**each["agreement"]), "fooled": Share(**each["fooled"])})
             for name, each in values["arms"].items()
         }
-        parts = {
+        parts: dict[str, Any] = {
             "synthesised": Harvest(**values["synthesised"]),
             "random": Harvest(**values["random"]),
             "attacks": {name: Separation(**each) for name, each in values["attacks"].items()},
+            "arms": arms,
             "noise": Share(**values["noise"]),
             "nearness": values["nearness"] and Nearness(**values["nearness"]),
         }
-        return cls(**values | parts | {"arms": arms})
+        return cls(**values | parts)
