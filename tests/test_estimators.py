@@ -175,7 +175,8 @@ def test_the_closest_record_is_found_among_whole_numbers_and_categories(last, ac
     linear = isinstance(last, LogisticRegression)
     assert ("exact" in [each.code for each in result.findings]) == linear
     assert (result.distance >= best * (1 - 1e-5)).all()
-    assert (result.distance <= best * (1 + 1e-4)).sum() >= (
+    assert (result.distance <= best * (1 + 1e-4)).sum() >= (12 if linear else 10)
+    assert access == "labels" or (result.distance <= 1.05 * best).all()
         12 if linear else 11 if access == "scores" else 10
     )
 

@@ -10,6 +10,9 @@ from typing import Any, Literal
 import numpy as np
 
 Rule = Literal["free", "fixed", "rising", "falling"]
+NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?|[+-]?(?i:inf|infinity)"
+# What a spreadsheet would run. Such a cell is written with an apostrophe first, and read back without it.
+FORMULA = rf"\s*(?!(?:{NUMBER}|[+-])\s*$)[=@+-][\s\S]*"
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from epsball.core.result import Outcome
-from epsball.data.tables import FORMULA
+from epsball.core.table import FORMULA
 from epsball.report.folder import PICTURES
 from epsball.report.pictures import picture_names
 

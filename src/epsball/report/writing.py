@@ -15,7 +15,7 @@ from epsball.report.result import Result
 from epsball.report.sheet import samples_csv
 
 
-def save(result: Result, folder: Path, render: Callable[[Any], str] = render) -> Path:
+def save(result: Result, folder: Path, page: Callable[[Any], str] | None = None) -> Path:
     with staged(folder) as stage:
         # NumPy writes to an archive in pieces, so file-backed examples never have to fit in memory.
         np.savez(stage / EXAMPLES, x=result.examples, y=result.samples.label, **sizes(result))
@@ -29,7 +29,7 @@ def save(result: Result, folder: Path, render: Callable[[Any], str] = render) ->
         for name, content in record_sheets(result).items():
             (stage / name).write_bytes(content)
         (stage / SAMPLES).write_bytes(samples_csv(result))
-        (stage / REPORT).write_bytes(render(result).encode(errors="backslashreplace"))
+        (stage / REPORT).write_bytes((page or render)(result).encode(errors="backslashreplace"))
         (stage / SUMMARY).write_text(json.dumps(result.summary(), indent=2, allow_nan=False) + "\n")
     return folder / REPORT
 

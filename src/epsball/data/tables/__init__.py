@@ -9,9 +9,6 @@ from epsball.core.model import Model
 from epsball.models.estimators import Estimator
 
 SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet", ".pq")
-NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?|[+-]?(?i:inf|infinity)"
-# What a spreadsheet would run. Such a cell is written with an apostrophe first, and read back without it.
-FORMULA = rf"\s*(?!(?:{NUMBER}|[+-])\s*$)[=@+-][\s\S]*"
 
 
 def is_table(x: Any) -> bool:

@@ -13,8 +13,8 @@ from typing import Any
 import pandas as pd
 
 from epsball.core.errors import InputError
+from epsball.core.table import FORMULA, NUMBER
 from epsball.data.stored import MOST_AT_ONCE, MOST_EXPANSION
-from epsball.data.tables import FORMULA, NUMBER
 from epsball.models.wording import cause, some
 
 # What pandas reads as missing, and the question mark of the UCI tables. Compared in lower case.
