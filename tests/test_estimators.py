@@ -177,8 +177,6 @@ def test_the_closest_record_is_found_among_whole_numbers_and_categories(last, ac
     assert (result.distance >= best * (1 - 1e-5)).all()
     assert (result.distance <= best * (1 + 1e-4)).sum() >= (12 if linear else 10)
     assert access == "labels" or (result.distance <= 1.05 * best).all()
-        12 if linear else 11 if access == "scores" else 10
-    )
 
 
 def test_a_linear_model_on_an_array_gets_the_distance_to_its_plane():
