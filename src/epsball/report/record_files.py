@@ -1,23 +1,15 @@
-"""A table's own files in a result: examples.csv, changes.csv, and the original rows for `load`."""
+"""A table's own files in a result: examples.csv and changes.csv."""
 
-import json
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from epsball.core.result import Outcome
-from epsball.core.table import Records, Table, changed
+from epsball.core.table import changed
 from epsball.report.folder import CHANGES, RECORDS
+from epsball.report.record_arrays import texts
 from epsball.report.records import changed_cells, spelt
 from epsball.report.sheet import as_text, csv_bytes
-
-
-def texts(records: Records) -> list[list[str]]:
-    """The original rows as a file spells them."""
-    if records.text is not None:
-        return records.text.to_numpy(object).tolist()
-    return records.frame.astype(str).astype(object).where(records.frame.notna(), "").to_numpy().tolist()
 
 
 def record_sheets(outcome: Outcome) -> dict[str, bytes]:
@@ -46,27 +38,3 @@ def record_sheets(outcome: Outcome) -> dict[str, bytes]:
         name: csv_bytes([as_text(str(cell)) for cell in row] for row in sheet)
         for name, sheet in sheets.items()
     }
-
-
-def packed(records: Records) -> dict[str, np.ndarray]:
-    rest = {
-        "text": texts(records),
-        "types": list(map(str, records.frame.dtypes)),
-        "array": records.from_array,
-    }
-    return {"cells": records.cells, "records": np.frombuffer(json.dumps(rest).encode(), np.uint8)}
-
-
-def unpacked(arrays: dict[str, np.ndarray], described: dict[str, Any]) -> Records:
-    import pandas as pd
-
-    table, cells, rest = Table.from_json(described), arrays["cells"], json.loads(arrays["records"].tobytes())
-    text = pd.DataFrame(rest["text"], columns=table.names)
-    frame, read = text.copy(), table.frame(cells)
-    for name, kind in zip(table.names, rest["types"], strict=True):
-        if name in read:
-            frame[name] = read[name]
-        elif kind.startswith(("int", "uint", "float")):
-            with suppress(ValueError):  # one that marks missing cells in its own way stays text
-                frame[name] = pd.to_numeric(text[name]).astype(kind)
-    return Records(table, cells, frame, text, rest["array"])

@@ -18,7 +18,7 @@ from epsball.core.model import Card, Preprocessing
 from epsball.core.result import Cost, Finding, MoveRecord, Provenance, Samples, Setup
 from epsball.report.folder import DETAILS, EXAMPLES, read_summary
 from epsball.report.gates import Gate
-from epsball.report.record_files import unpacked
+from epsball.report.record_arrays import unpacked
 from epsball.report.result import Result
 from epsball.report.summary import FORMAT
 

@@ -10,7 +10,8 @@ import numpy as np
 from epsball.report.folder import DETAILS, EXAMPLES, PICTURES, REPORT, SAMPLES, SUMMARY, staged
 from epsball.report.page import render
 from epsball.report.pictures import has_pictures, picture, picture_names, pixels
-from epsball.report.record_files import packed, record_sheets
+from epsball.report.record_arrays import packed
+from epsball.report.record_files import record_sheets
 from epsball.report.result import Result
 from epsball.report.sheet import samples_csv
 
