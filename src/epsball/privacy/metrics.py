@@ -95,4 +95,4 @@ def auc_interval(inside: np.ndarray, outside: np.ndarray, doubt: float = 0.05) -
 def merit(inside: np.ndarray, outside: np.ndarray) -> float:
     """The share found around the headline rate. One threshold alone would be too noisy to choose by."""
     shares = [(inside > threshold_at(outside, RATES[0] * factor)).mean() for factor in (0.5, 1, 2)]
-    return float(np.mean(shares)) + 1e-3 * auc(inside, outside)
+    return float(np.average([np.mean(shares), auc(inside, outside)], weights=[999, 1]))  # the AUC breaks ties
