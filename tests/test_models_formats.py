@@ -18,6 +18,7 @@ from toys import IMAGE, Apply, conv_case, linear_case, optimum
 
 import epsball
 from epsball import InputError, load_model
+from epsball.cluster.parcel import Parcel
 from epsball.core.model import Twin
 from epsball.models.function import FunctionModel
 
@@ -69,6 +70,14 @@ def test_each_format_gives_torchs_result(case, kind, tmp_path):
     assert torch.equal(result.fooled, expected.fooled)
     assert torch.equal(model(result.x).argmax(1) != y, result.fooled)
     assert epsball.verify(result, other, x, y).ok
+
+
+@pytest.mark.parametrize("kind", ["onnx", "pt2", "jax", "keras"])
+def test_each_format_can_go_to_a_worker(case, kind, tmp_path):
+    model, x, y, _ = case
+    sent = Parcel(load_model(FORMATS[kind](model, x, tmp_path), std=1), "The model").open()
+    there, here = (epsball.attack(each, x, y, method="bim", eps=EPS).fooled for each in (sent, model))
+    assert torch.equal(there, here)
 
 
 @pytest.mark.parametrize("export", [to_onnx, to_pt2])

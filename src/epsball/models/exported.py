@@ -28,7 +28,7 @@ class ExportedModel(FunctionModel):
     most: float
 
     def __init__(self, path: Path, card: Card, device: torch.device | None, trust: bool) -> None:
-        program = read_program(path, trust)
+        self.path, self.trust, program = path.absolute(), trust, read_program(path, trust)
         nodes = list(program.graph.nodes)
         inputs = [node.meta["val"] for node in nodes if node.name in program.graph_signature.user_inputs]
         if len(program.graph_signature.user_inputs) != 1 or not inputs[0].is_floating_point():
@@ -50,6 +50,10 @@ class ExportedModel(FunctionModel):
             program = move_to_device_pass(program, home)
         self.module = program.module(**UNGUARDED)
         super().__init__(self._run, with_channels(card, self.row), home, Normalise.of(card.preprocessing))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A program cannot be pickled, so a worker opens the file again."""
+        return ExportedModel, (self.path, self.card, self.device, self.trust)
 
     def feeds(self) -> Iterator[None]:
         yield

@@ -47,6 +47,13 @@ class OnnxModel(FunctionModel):
             card = replace(card, preprocessing=replace(card.preprocessing, scale=255.0))
         super().__init__(self._run, with_channels(card, self.row), device, Normalise.of(card.preprocessing))
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A session cannot be pickled, so a worker opens the file again."""
+        return vars(self) | {"session": None, "path": self.path.absolute()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, session=_session(state["path"]))
+
     def feeds(self) -> Iterator[None]:
         yield
 
