@@ -69,7 +69,8 @@ def harden(
     if eps is None:
         raise InputError("harden needs the radius to train for, such as eps=8/255.")
     given = {key: value for key, value in options.items() if value is not None}
-    asked = {"eps": eps, "norm": norm} | {key: given[key] for key in given.keys() & AUDITING}
+    asked: dict[str, Any] = {key: given[key] for key in given.keys() & AUDITING}
+    asked.update(eps=eps, norm=norm)
     shared, recipe = Options(**asked), Recipe(**{key: given[key] for key in given.keys() & RECIPE})
     recipe.check(shared.norm)
     held_out = None if held_out is None else whole_number("held_out", held_out, 1)
@@ -104,9 +105,9 @@ def harden(
         before = audited(original, split.test)
         quietly = {"effort": "quick", "progress": None, "low_accuracy": "ignore"}
         job = Hardening(subject, data, split, recipe, lambda: audited(pupil, split.validation, **quietly))
-        key = (original.digest(), original.card.preprocessing, split.digest, job.recipe, shared.seed)
-        key += (shared.eps, shared.norm, before.setup.bounds, shared.precision)  # type: ignore[assignment]
-        state = folder and folder / f"unfinished-{hashlib.sha256(repr(key).encode()).hexdigest()[:12]}.pt"
+        start = (original.digest(), original.card.preprocessing, split.digest, job.recipe, shared.seed)
+        key = repr((start, shared.eps, shared.norm, before.setup.bounds, shared.precision))
+        state = folder and folder / f"unfinished-{hashlib.sha256(key.encode()).hexdigest()[:12]}.pt"
         weights = job.run(state)
         stronger = _copy(original)  # with the user's own types, memory format and frozen layers
         stronger.load_state_dict(weights)

@@ -88,7 +88,8 @@ def harden(
         from epsball.report.folder import REPORT
 
         warnings.filterwarnings("ignore", "(The hardened model|Hardening cost)")  # the verdict says these
-        settings = options.given(recipe) | {"low_accuracy": "warn" if allow_low_accuracy else "stop"}
+        settings = options.given(recipe)
+        settings["low_accuracy"] = "warn" if allow_low_accuracy else "stop"
         try:
             with redirect_stdout(sys.stderr), watching() as show:
                 opened = epsball.load_model(model, **options.given(loading))

@@ -51,7 +51,8 @@ class Playground:
         alone["outputs"] = [ui.outcome, ui.why, ui.attack, ui.smallest, ui.stop, ui.explain]
         ui.attack.click(self.attack, [ui.visit, ui.method, ui.norm, ui.radius, ui.target], **alone)
         ui.smallest.click(self.smallest, [ui.visit, ui.norm, ui.target], **alone)
-        ui.explain.click(self.explain, ui.visit, **alone | {"show_progress_on": ui.why})
+        alone["show_progress_on"] = ui.why
+        ui.explain.click(self.explain, ui.visit, **alone)
         gr.on([ui.attack.click, ui.smallest.click], None, js=REVEAL)
         ui.stop.click(self.stop, ui.visit, **quick)
         ui.method.input(self.fit_norm, [ui.visit, ui.method, ui.norm], [ui.norm, ui.radius], **quick)
@@ -92,7 +93,7 @@ class Playground:
     def show(self, visit: Visit, picture: Picture, opinion: Opinion) -> Updates:
         ui, station, first = self.ui, self.station(visit), visit.opinion is None
         visit.picture, visit.opinion, visit.result = picture, opinion, None
-        updates = {
+        updates: Updates = {
             ui.picker: views.picker(station, picture),
             ui.outcome: views.waiting(station, picture, opinion),
         }

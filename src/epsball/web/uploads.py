@@ -26,7 +26,7 @@ def read(station: Station, sent: Any) -> tuple[Picture, Opinion]:
     known = station.pictures[0].x.shape if station.pictures else None
     fitting = station.model.card.preprocessing
     if known and not images.model_size(fitting) and not fitting.full_size:
-        fitting = replace(fitting, resize=max(known[1:]), crop=known[1:])
+        fitting = replace(fitting, resize=max(known[1:]), crop=(known[1], known[2]))
     try:
         with images.opened(cast(Any, io.BytesIO(base64.b64decode(content)))) as image:
             if image.width * image.height > MOST_PIXELS or max(image.size) > 50 * min(image.size):

@@ -69,11 +69,11 @@ def split(data: Rows, test: Rows | None, held_out: int | None, seed: int) -> Spl
     digest = xxhash.xxh3_64()
     for values in (data.hashes, data.y.numpy(), train, validated):
         digest.update(values.tobytes())
-    tested, validated = (torch.from_numpy(np.sort(rows)) for rows in (tested, validated))
+    tests, checks = (torch.from_numpy(np.sort(rows)) for rows in (tested, validated))
     return Split(
         torch.from_numpy(train),
-        (data.x[validated], data.y[validated]),
-        (test.x[tested], test.y[tested]),
+        (data.x[checks], data.y[checks]),
+        (test.x[tests], test.y[tests]),
         repeats,
         digest.hexdigest(),
     )

@@ -38,7 +38,7 @@ class Surveyor:
         setup = self.setup = outcome.setup
         self.counts = setup.norm.startswith("l0")  # a count of changed values has no rays and no plane
         norm = "l2" if self.counts else setup.norm
-        self.options = Options(norm=norm, bounds=tuple(setup.bounds), grid=False)  # type: ignore[arg-type]
+        self.options = Options(norm=norm, bounds=tuple(setup.bounds), grid=False)
         first = Batch(torch.from_numpy(np.array(outcome.examples[:1])), None, outcome.samples.row[:1])
         self.subject = subject = Subject(model, outcome.card, self.options, first, None, look_twice=False)
         self.meter, self.space, self.norm = subject.meter, subject.threat.space, subject.threat.norm

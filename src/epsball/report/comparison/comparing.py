@@ -74,7 +74,8 @@ def strength(outcome: Outcome) -> np.ndarray:
 
 def compared(outcomes: Sequence[Outcome], names: Sequence[str]) -> Comparison:
     """The first is the baseline."""
-    first, entries, warnings = outcomes[0], [], []
+    first, warnings = outcomes[0], []
+    entries: list[Entry] = []
     for outcome, name in zip(outcomes, names, strict=True):
         if differing := differences(first, outcome):
             raise InputError(
