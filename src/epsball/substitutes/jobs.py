@@ -11,7 +11,7 @@ import numpy as np
 from epsball.core.errors import Incomplete, InputError, Interrupted
 from epsball.core.model import Model
 from epsball.core.options import Options
-from epsball.core.protocols import Access
+from epsball.core.protocols import ACCESS, Access
 from epsball.core.result import Finding, Outcome, Progress
 from epsball.core.source import Batch, Source
 from epsball.core.threat import Threat
@@ -27,7 +27,7 @@ from epsball.substitutes.outsider import Outsider
 from epsball.substitutes.student import Student
 from epsball.substitutes.transferring import Transferring
 
-CHECKS_ALONE = 3  # a limit per input so low that first contact asks about no row twice
+CHECKS_ALONE = 20  # a limit per input at which first contact does not ask a second time
 
 
 def transfer_job(
@@ -132,9 +132,11 @@ def shared_job(
     checks: int,
 ) -> Job:
     """A server's total is not split among the inputs here. It is lowered to what this job may use."""
+    model = copy.copy(model)
+    model.access = min(model.access, "scores", key=ACCESS.index)  # so first contact never tries for gradients
     if model.queries is None:
         return Job(model, source, options, plan)
-    server: Any = copy.copy(model)
+    server: Any = model
     allowed, most = server.total, most_queries(source.size, budget or 0, checks)
     if most is not None and most > allowed:
         raise InputError(
