@@ -45,9 +45,9 @@ def craft(
             if done is not None:
                 done(share * rows)
 
-        x = threat.snap(part.ball, search(panel, part, step, tick))
+        x = valid(part, search(panel, part, step, tick))
         if isinstance(threat.space, TableSpace) and (whole := sparse.in_whole_units(part)) is not None:
-            x = sparse.better(panel, part, x, threat.snap(part.ball, sparse.greedy(panel, whole, step)))
+            x = sparse.better(panel, part, x, valid(part, sparse.greedy(panel, whole, step)))
         found.append(x)
     return torch.cat(found)
 
@@ -67,7 +67,17 @@ def along(runs: Runs, direction: Tensor) -> Tensor:
         x = sparse.corner(ball, direction)
     else:
         x = ball.project(ball.centre + 2 * ball.radius * ball.norm.steepest(direction))
-    return runs.block.threat.snap(ball, x)
+    return valid(runs, x)
+
+
+def valid(runs: Runs, x: Tensor) -> Tensor:
+    """A table reads very nearly a whole step as a whole one, which can take a point just out of the ball."""
+    threat, ball = runs.block.threat, runs.ball
+    snapped = threat.snap(ball, x)
+    if not isinstance(threat.space, TableSpace):
+        return snapped
+    inside = threat.admits(ball.distance(snapped))[:, None]
+    return torch.where(inside, snapped, threat.snap(ball, x.lerp(ball.centre, 0.01)))
 
 
 def _steps(panel: Panel, runs: Runs, step: TransferStep, tick: Callable[[float], None]) -> Tensor:
