@@ -97,7 +97,7 @@ class TableCopy(TableReader):
         self.inner, self.kinds = inner, [each["categories"] for each in columns]
         self.card, self.device, self.access = inner.card, inner.device, inner.access
         self.names = [str(each["name"]) for each in columns] if named else None
-        keys = self.names or range(len(columns))
+        keys: Any = self.names or range(len(columns))
         self.categories = {key: kinds for key, kinds in zip(keys, self.kinds, strict=True) if kinds}
 
     def recoded(self, cells: Tensor) -> Tensor:

@@ -1,7 +1,7 @@
 """What a transfer or an extraction measured, beside its examples. All of it is plain JSON."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from torch import Tensor
@@ -63,4 +63,4 @@ class Evidence:
             Maker(each["name"], [Share(**cell) for cell in each["fools"]], Share(**each["agreement"]))
             for each in values["makers"]
         ]
-        return cls(**values | {"curve": curve, "makers": makers, "noise": Share(**values["noise"])})
+        return replace(cls(**values), curve=curve, makers=makers, noise=Share(**values["noise"]))

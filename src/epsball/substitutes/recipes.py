@@ -1,6 +1,7 @@
 """Ways to spend the queries. Each gets the seeds and the pool, and leaves the course with a trained copy."""
 
 from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -31,12 +32,15 @@ def jacobian(course: Course, seeds: Tensor, pool: Tensor) -> None:
         step, grown = STEP * (space.high - space.low) * (-1) ** (turn // PERIOD), []
         for part in course.shuffled(len(rows))[: min(count, course.left)].split(copy.batch):
             copy.hold(patch := Patch.around(rows[part], course.threat.at(None)))
-            own = labels[part]
-            slope, _ = copy.slope(patch.inputs, patch.origin, lambda logits, _, own=own: pick(logits, own), 0)
+            slope, _ = copy.slope(patch.inputs, patch.origin, partial(score_of, labels[part]), 0)
             grown.append(patch.rows(patch.origin + step * slope.sign()))
         course.ask(torch.cat(grown))
         turn += 1
     course.learn(lesson)
+
+
+def score_of(labels: Tensor, logits: Tensor, rows: slice) -> Tensor:
+    return pick(logits, labels[rows])
 
 
 def knockoff(course: Course, seeds: Tensor, pool: Tensor) -> None:

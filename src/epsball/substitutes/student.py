@@ -66,7 +66,7 @@ class Student:
         default: Callable[[tuple[int, ...], int], nn.Module] = default_network,
     ) -> None:
         self.shape, self.generator, self.own = shape, generator, architecture is not None
-        self.architecture = default if architecture is None else architecture
+        self.architecture: Any = default if architecture is None else architecture
         sample = rows[:: math.ceil(len(rows) / SAMPLE)]
         self.front: nn.Module
         if self.own and categories is None:

@@ -42,7 +42,7 @@ class Extraction:
 
     @classmethod
     def of(cls, outcome: Outcome, evidence: Evidence, student: Student) -> "Extraction":
-        note = copies.described(outcome.card, outcome.records and outcome.records.table)
+        note = copies.described(outcome.card, outcome.records.table if outcome.records else None)
         model = copies.with_note(TorchModel(student.copy, Card(f"the copy of {outcome.card.name}")), note)
         return cls(
             model, student.copy, outcome.card.name, Share(int(outcome.right.sum()), outcome.inputs), evidence,

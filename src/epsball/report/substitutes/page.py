@@ -45,6 +45,7 @@ def transfer_page(result: Result, evidence: Evidence) -> str:
         "transfer.html",
         words=SimpleNamespace(**vars(usual) | own),
         tiles=tiles,
+        budgets=[],  # no input has queries of its own to plot
         call=python_call(result.setup, evidence, extra),
         **learning(evidence),
     )
