@@ -13,13 +13,13 @@ import ray
 import torch
 from PIL import Image
 from ray.cluster_utils import Cluster
+from sklearn.tree import DecisionTreeClassifier
 from torch import nn
 from toys import conv_case, linear_case, size
 
 import epsball
 from epsball.cluster.connection import loopback_only
 
-pytestmark = pytest.mark.xdist_group("ray")
 EPS = 0.01
 
 
@@ -133,6 +133,21 @@ def test_a_stopped_run_goes_on(cluster, tmp_path):
     assert torch.equal(resumed.x, whole.x)
     assert resumed.cost.forward == whole.cost.forward
     assert "750 inputs" in str(resumed)
+
+
+def test_shadows_train_on_the_cluster(cluster):
+    def train(x, y, seed):
+        return DecisionTreeClassifier(random_state=seed).fit(x, y)
+
+    random = np.random.default_rng(0)
+    x, y = random.random((200, 5), np.float32), random.integers(3, size=200)
+    given = {"members": (x[:100], y[:100]), "non_members": (x[100:], y[100:]), "train": train, "shadows": 4}
+    model = train(x[:100], y[:100], 0)
+    here, there = (
+        epsball.membership(model, **given, **where) for where in ({"workers": 1}, {"cluster": cluster})
+    )
+    assert np.array_equal(here.scores, there.scores)
+    assert np.mean(there.scores[:100]) > np.mean(there.scores[100:])
 
 
 def test_a_workers_error_names_its_cause(cluster):

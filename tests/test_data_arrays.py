@@ -223,7 +223,7 @@ def test_bad_files_are_explained(tmp_path):
         "pickle.npz": "unpickling",
         "pickle.npy": "unpickling",
         "text.npz": "not a zip file",
-        "table.xls": "Give an .npz",
+        "table.xls": "an .npz",
         "short": "ends before",
         "labels": "holds labels",
         "huge.npz": "claims 3,725.3 GiB",

@@ -79,9 +79,7 @@ def hired(count: int | None, address: str | None, device: torch.device) -> Itera
     """Without an address, `count` processes share torch's threads, or the GPUs if `device` is one."""
     on_gpu = device.type == "cuda"
     if device.type not in ("cpu", "cuda") or device.index:
-        raise InputError(
-            f"Workers cannot all use the device {device}. Use cpu, or cuda for all the GPUs."
-        )
+        raise InputError(f"Workers cannot all use the device {device}. Use cpu, or cuda for all the GPUs.")
     with connected(address, count or 1) as ray:
         offered = ray.cluster_resources()
         if not (places := int(offered.get("GPU" if on_gpu else "CPU", 0))):
