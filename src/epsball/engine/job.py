@@ -29,6 +29,7 @@ from epsball.engine.outcome import Account, account, outcome
 from epsball.engine.pace import Pace, block_rows
 from epsball.engine.search import Search
 from epsball.engine.subject import Subject
+from epsball.engine.targets import Targets
 from epsball.models import generators
 from epsball.models.frames import reading
 
@@ -68,9 +69,7 @@ class Job:
         self.model, self.source, self.plan, self.brief = model, source, plan, brief
         self.options = replace(options, queries=model.limit_for(source.size, options.queries))
         self.card = replace(model.card, classes=reading(model, source).card.classes or source.classes)
-        self.targets = (
-            None if options.target is None else intake.Targets(options.target, self.card, source.size)
-        )
+        self.targets = None if options.target is None else Targets(options.target, self.card, source.size)
         self.collector = Collector()
         self.checkpoint: Checkpoint | None = None
 

@@ -16,6 +16,7 @@ from epsball.engine import intake
 from epsball.engine.closing import as_array
 from epsball.engine.job import borrowed
 from epsball.engine.subject import Subject
+from epsball.engine.targets import Targets
 from epsball.engine.verify import measure, rejudge
 from epsball.models.frames import reading
 
@@ -43,7 +44,7 @@ def recheck(saved: Outcome, model: Model, source: Source) -> Check:
     elif source.records is None:
         raise InputError("The result is of a table. Give the same table.")
     card = reading(model, source).card
-    targets = intake.Targets(saved.samples.target, Card(card.name), None) if setup.targeted else None
+    targets = Targets(saved.samples.target, Card(card.name), None) if setup.targeted else None
     faults: dict[str, list[int]] = {}
     start, subject = 0, None
     with borrowed(model, setup.seed + 1):  # a random model gets draws of its own

@@ -24,6 +24,7 @@ from epsball.engine.ledger import Ledger
 from epsball.engine.masks import Masks
 from epsball.engine.meter import Meter
 from epsball.engine.tables import TableLedger, TableMeter, out_of_reach, table_threat
+from epsball.engine.targets import Targets, check_classes
 from epsball.models.frames import TableReader, reading
 
 ESTIMATOR_VALUES = 2**20  # in one call, which costs an estimator far more than a row does
@@ -41,7 +42,7 @@ class Subject:
         card: Card,
         options: Options,
         first: Batch,
-        targets: intake.Targets | None,
+        targets: Targets | None,
         look_twice: bool,
         source: Source | None = None,
     ) -> None:
@@ -116,7 +117,7 @@ class Subject:
                 if self.judge.draws == 1
                 else self.judge.unchanged(inputs, x, Goal(label)).logits.argmax(1)
             )
-        intake.check_classes("label", label, reader.classes, batch.rows)
+        check_classes("label", label, reader.classes, batch.rows)
         goal = Goal(label, self._aim(logits, batch), self.targets is not None, confidence)
         clean = (
             self.judge.of(logits, goal) if self.judge.draws == 1 else self.judge.unchanged(inputs, x, goal)
@@ -158,7 +159,7 @@ class Subject:
                 "least-likely needs the model's scores, and there are only labels. Name a class."
             )
         aim = self.targets.next(logits)
-        intake.check_classes("target", aim, self.meter.reader.classes, batch.rows)
+        check_classes("target", aim, self.meter.reader.classes, batch.rows)
         return aim
 
     def _check_model(self) -> None:

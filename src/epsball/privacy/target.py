@@ -12,7 +12,7 @@ from epsball.core.errors import InputError
 from epsball.core.model import Card, Model
 from epsball.core.result import Finding
 from epsball.engine.contact import ROWS
-from epsball.engine.intake import check_classes
+from epsball.engine.targets import check_classes
 from epsball.models.estimators import Estimator, FittedCard
 from epsball.privacy.answers import COPIES, Nudged, answers_of, arranged, floored
 from epsball.privacy.asking import Asked

@@ -18,6 +18,7 @@ from epsball.data.tables.opening import cells_like
 from epsball.engine import intake
 from epsball.engine.contact import ROWS
 from epsball.engine.job import borrowed
+from epsball.engine.targets import check_classes
 from epsball.models.frames import reading
 from epsball.privacy import checks
 from epsball.privacy.answers import arranged, floored, widened
@@ -148,7 +149,7 @@ class ChainJob:
                 ask.classes, len(ask.model.card.classes or ()), 0 if y is None else int(y.max()) + 1
             )
         if y is not None:
-            intake.check_classes("label", y, ask.classes, self.data.rows)
+            check_classes("label", y, ask.classes, self.data.rows)
             sample = torch.linspace(0, len(x) - 1, min(SAMPLE, len(x))).long()
             self.findings += checks.low_accuracy(
                 ask, x[sample], y.cpu()[sample], ask(x[sample]), self.settings.low_accuracy
@@ -187,7 +188,7 @@ class ChainJob:
         logs = [own(pile.x[first]), self.ask(self.data.x.cpu()[second])]
         self.spent += own.queries
         y = torch.cat([pile.y[first], self.data.y.cpu()[second]])
-        intake.check_classes("label", y[:count], self.ask.classes, pile.rows[first])
+        check_classes("label", y[:count], self.ask.classes, pile.rows[first])
         answers = arranged(torch.cat([widened(each, self.ask.classes) for each in logs]), y)
         return Answered(floored(answers), y.numpy(), np.arange(len(y)) < count)
 
