@@ -89,7 +89,8 @@ def originals(tmp_path_factory):
     result = epsball.audit(model, x[120:132], y[120:132], eps=8 / 255)
     variables = {
         "epsball": epsball, "model": model, "predict": predict, "train": code["train"],
-        "x": x[108:132], "y": y[108:132], "x2": x[132:], "y2": y[132:], "x_train": x[:108], "y_train": y[:108],
+        "x": x[108:132], "y": y[108:132], "x2": x[132:], "y2": y[132:],
+        "x_train": x[:108], "y_train": y[:108],
         "few_inputs": x[132:], "unlabelled": x[16:120], "old": result, "new": result,
     }  # fmt: skip
     tabular = {"pipeline": forest, "frame": frame.assign(verdict=verdict), "y": verdict}

@@ -52,14 +52,14 @@ class Phase:
     repeats: tuple[Move, ...] = ()
     rounds: int = 4  # a repeat takes at most this part of what is left
     tries: int = 0  # the most repeats, for an arm that needs next to nothing
+    few: int = 0  # rows up to which an arm may have two tries at once: quicker, and a little less sure
 
 
 PHASES = (
     Phase(30, 300, 1.0),
-    Phase(160, 5000, 1.5, REPEATS, 4, 10),
+    Phase(160, 5000, 1.5, REPEATS, 4, 10, few=80),
     Phase(4000, 170_000, 4.0, LONG_REPEATS, 40, 200),
 )
-FEW_ROWS = 80
 EARLY_FALL, LATE_FALL = 12, 40  # passes allowed for any input, and more for one that fell after a struggle
 
 
@@ -124,7 +124,7 @@ class Race(Guided):
         table.mark(chosen)
         # A call of few rows costs little more with twice as many, so arms that would try again do so now.
         again = chosen[:0]
-        if move.start != "best" and 2 * len(chosen) <= min(FEW_ROWS, affordable / self.ask.draws):
+        if move.start != "best" and 2 * len(chosen) <= min(phase.few, affordable / self.ask.draws):
             again = chosen[self.tries_left(phase)[chosen] > 1]
         self.perform(move, torch.cat([chosen, again]))
         table.tries[chosen] += 1
