@@ -138,7 +138,7 @@ def verify(result: Outcome | str | PathLike[str], model: Any, x: Any, y: Any = N
     saved = result if isinstance(result, Outcome) else load(result)
     opened = load_as_recorded(model, saved.card, **loading)
     table = None if saved.records is None else saved.records.table
-    as_table = (
+    as_table: dict[str, Any] = (
         {} if table is None else {"label": table.label, "constraints": table.constraints, "model": opened}
     )
     source = open_data(x, y, card=opened.card, rows=saved.samples.row.tolist(), **as_table)

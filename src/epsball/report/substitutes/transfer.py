@@ -46,7 +46,7 @@ class TransferResult(Result):
 
     def summary(self) -> dict[str, Any]:
         names = ("transfer_rate", "noise_rate", "agreement", "training_queries", "evidence")
-        own = {name: getattr(self, name) for name in names} | {"success_by_queries": []}
+        own: dict[str, Any] = {name: getattr(self, name) for name in names} | {"success_by_queries": []}
         return super().summary() | plain(
             {"kind": "transfer", "verdict": words.headline(self, self.evidence), **own}
         )
