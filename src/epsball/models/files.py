@@ -7,7 +7,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import joblib
 import torch
 from torch import nn
 
@@ -68,6 +67,8 @@ def _unpickled(path: Path) -> Any:
         for folder in (Path.cwd(), path.resolve().parent):  # a pickle names its classes, and holds none
             code.search_also(folder)
         if path.suffix.lower() in PICKLES:
+            import joblib  # slow to import, and most jobs never need it
+
             return joblib.load(path)
         with warnings.catch_warnings(action="ignore"):  # about handing TorchScript on to its own loader
             return torch.load(path, map_location="cpu", weights_only=False)
