@@ -19,14 +19,16 @@ FILES = 20_000
 
 
 def workers(zoo):
-    model, (x, y) = zoo.model("cifar_plain"), zoo.inputs("cifar_plain", 1000)
-    table = Table("Workers of one thread, with Ray's start", "Workers", "Unbroken", "Seconds", "Speed-up")
+    model, (x, y) = zoo.model("cifar_plain"), zoo.inputs("cifar_plain", 240)
+    table = Table(
+        "Workers of one thread, with Ray's start", "Workers", "Median distance", "Seconds", "Speed-up"
+    )
     threads, times = torch.get_num_threads(), []
     torch.set_num_threads(1)
     for count in (1, 2):
-        result, seconds = timed(partial(epsball.audit, model, x, y, eps=1 / 255, workers=count))
+        result, seconds = timed(partial(epsball.audit, model, x, y, norm="l2", workers=count))
         times.append(seconds)
-        table.row(count, int(result.unbroken.sum()), seconds, ratio=times[0] / seconds)
+        table.row(count, result.median_distance, seconds, ratio=times[0] / seconds)
     torch.set_num_threads(threads)
 
 

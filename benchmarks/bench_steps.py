@@ -49,6 +49,8 @@ def fastest(calls, repeats):
 
 
 def iterated(table, name, model, x, y, eps, method):
+    if (name, method) == ("resnet18", "apgd"):  # each of three peers takes 100 steps
+        x, y = x[:2], y[:2]
     ours = partial(epsball.attack, model, x, y, method=method, eps=eps)
     for call in (partial(ours, steps=2), *peers(method, model, x, y, eps, 2).values()):
         call()  # the first convolution of each shape compiles its kernel
