@@ -11,12 +11,12 @@ from torch import Tensor
 
 from epsball.attacks.parts.bisection import Path, bisect, draw_in
 from epsball.attacks.parts.canvas import Canvas
-from epsball.attacks.parts.inward import Edge, first_edge
-from epsball.attacks.parts.normal import AT_ONCE, estimate_normal, halvings_for
+from epsball.attacks.parts.inward import AlongNormals, Edge
+from epsball.attacks.parts.normal import estimate_normal, halvings_for
 from epsball.attacks.parts.rows import dot, where
 from epsball.attacks.parts.starts import Source
 from epsball.core.norms import unit
-from epsball.core.protocols import Attack, Oracle
+from epsball.core.protocols import Oracle
 from epsball.core.runs import Runs
 
 MOST_RETREATS = 12
@@ -32,22 +32,13 @@ def arc(runs: Runs, x: Tensor, sideways: Tensor) -> Path:
 
 
 @dataclass(frozen=True)
-class CGBA(Attack[Edge]):
-    access = "labels"
+class CGBA(AlongNormals):
     norms = ("l2",)
-    minimises = True
 
     steps: int = 60
     probes: int = 30  # in the first step; they grow with the root of its number
     reduction: int | None = None  # probe the lowest 1 / reduction of the frequencies; by default 4 if large
     start: Source = "data"
-
-    @property
-    def footprint(self) -> int:
-        return AT_ONCE
-
-    def init(self, ask: Oracle, runs: Runs) -> Edge:
-        return first_edge(ask, runs, self.start)
 
     def step(self, ask: Oracle, runs: Runs, state: Edge) -> Edge:
         halvings, count = halvings_for(runs), int(self.probes * math.sqrt(int(runs.step[0]) + 1))

@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 
 from epsball.attacks.parts.bisection import Path, draw_in, ray
-from epsball.attacks.parts.inward import Edge, first_edge
-from epsball.attacks.parts.normal import AT_ONCE, estimate_normal, halvings_for
+from epsball.attacks.parts.inward import AlongNormals, Edge
+from epsball.attacks.parts.normal import estimate_normal, halvings_for
 from epsball.attacks.parts.starts import Source
 from epsball.core.norms import Linf
-from epsball.core.protocols import Attack, Oracle
+from epsball.core.protocols import Oracle
 from epsball.core.runs import Runs
 
 MOST_PROBES = 10_000
@@ -28,21 +28,12 @@ def way_back(runs: Runs, x: Tensor) -> Path:
 
 
 @dataclass(frozen=True)
-class HopSkipJump(Attack[Edge]):
-    access = "labels"
+class HopSkipJump(AlongNormals):
     norms = ("l2", "linf")
-    minimises = True
 
     steps: int = 40
     probes: int = 50  # in the first step; they grow with the root of its number
     start: Source = "data"
-
-    @property
-    def footprint(self) -> int:
-        return AT_ONCE
-
-    def init(self, ask: Oracle, runs: Runs) -> Edge:
-        return first_edge(ask, runs, self.start)
 
     def step(self, ask: Oracle, runs: Runs, state: Edge) -> Edge:
         ball, root, halvings = runs.ball, math.sqrt(int(runs.step[0]) + 1), halvings_for(runs)

@@ -24,6 +24,7 @@ from epsball.engine.job import Job
 from epsball.engine.outcome import Account
 from epsball.engine.pace import MOST_ROWS
 from epsball.engine.search import Search
+from epsball.models.generators import seed_for
 
 TURNS, WORTH_A_TURN = 4, 250  # shares for each worker, to even out their loads; rows that one should have
 
@@ -68,8 +69,7 @@ def work(common: tuple[Any, ...], share: Share) -> tuple[Batch, Closed, Account]
     model, source, options, plan, brief, question = common
     batch = share.read(source)
     if share.number:
-        seed = int(np.random.SeedSequence([options.seed, share.number]).generate_state(1)[0])
-        options = replace(options, seed=seed, low_accuracy="ignore")
+        options = replace(options, seed=seed_for(options.seed, share.number), low_accuracy="ignore")
     job = ShareJob(model, replace(source, batches=lambda: iter([batch])), options, plan, brief)
     job.start = share.places.start
     job._work(question)
@@ -106,8 +106,7 @@ class SpreadJob(Job):
         stream = source.batches() if source.part is None else source.part(slice(1))
         first = next(stream)
         self.device = first.x.device
-        fitting = max(8, intake.BLOCK_VALUES // max(1, math.prod(first.x.shape[1:])))
-        most = 1 if source.full_size else min(MOST_ROWS, fitting)
+        most = 1 if source.full_size else min(MOST_ROWS, intake.rows_that_fit(first.x))
         if source.size is not None:
             each = source.size / workers
             most = math.ceil(each / max(math.ceil(each / most), min(TURNS, each // WORTH_A_TURN)))

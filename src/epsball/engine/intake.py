@@ -19,6 +19,11 @@ BLOCK_VALUES = 2**24
 BLOCK_ROWS = 10_000
 
 
+def rows_that_fit(like: Tensor, fewest: int = 8) -> int:
+    """How many rows such as these a block has memory for."""
+    return max(fewest, BLOCK_VALUES // max(1, math.prod(like.shape[1:])))
+
+
 def blocks(source: Source) -> Iterator[Batch]:
     """The data in blocks whose size follows from the rows' own, however it was batched before."""
     held: list[Batch] = []
@@ -33,7 +38,7 @@ def blocks(source: Source) -> Iterator[Batch]:
                 f"Row {batch.rows[0]} is {tuple(batch.x.shape[1:])} of {batch.x.dtype}, and earlier rows are "
                 f"{tuple(first.shape[1:])} of {first.dtype}. Bring all inputs to one shape and type."
             )
-        size = min(BLOCK_ROWS, max(fewest, BLOCK_VALUES // max(1, math.prod(first.shape[1:]))))
+        size = min(BLOCK_ROWS, rows_that_fit(first, fewest))
         start = 0
         while start < len(batch.x):
             rows = slice(start, start + size - sum(len(part.x) for part in held))

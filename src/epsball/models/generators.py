@@ -56,8 +56,11 @@ class PrivateGenerators:
         self._swap()
 
 
+def seed_for(seed: int, part: int) -> int:
+    """An independent seed for one block or share of a job."""
+    return int(np.random.SeedSequence([seed, part]).generate_state(1)[0])
+
+
 def generator_for(seed: int, block: int, device: torch.device) -> torch.Generator:
     """The search's own randomness."""
-    return torch.Generator(device).manual_seed(
-        int(np.random.SeedSequence([seed, block]).generate_state(1)[0])
-    )
+    return torch.Generator(device).manual_seed(seed_for(seed, block))
