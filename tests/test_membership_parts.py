@@ -14,7 +14,7 @@ from sklearn.metrics import roc_auc_score, roc_curve
 import epsball
 from epsball.core.model import Card
 from epsball.data import open_data
-from epsball.models import code
+from epsball.models.loading import code
 from epsball.privacy import answers, calibrated, metrics
 from epsball.privacy.asking import Asked
 from epsball.privacy.difficulty import ridge_left_out

@@ -17,7 +17,7 @@ from toys import Apply, Spy, linear_case
 import epsball
 from epsball import InputError, load_model
 from epsball.core.model import Card, Preprocessing
-from epsball.models.full_size import FullSize
+from epsball.models.fronts.full_size import FullSize
 from epsball.models.torch import TorchModel
 
 VARY = "shift=1,turn=5,light=0.1"

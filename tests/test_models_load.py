@@ -12,8 +12,8 @@ from safetensors.torch import save_file
 from torch import nn
 
 from epsball.core.errors import InputError
-from epsball.models.classes import read_classes
 from epsball.models.load import load_model
+from epsball.models.loading.classes import read_classes
 
 X = torch.rand(5, 4, generator=torch.Generator().manual_seed(0))
 SOURCE = """

@@ -13,8 +13,8 @@ from epsball.core.model import Model
 from epsball.core.options import Options
 from epsball.core.source import Batch, Source
 from epsball.data import open_data
-from epsball.models import code
 from epsball.models.load import load_model
+from epsball.models.loading import code
 from epsball.report.substitutes.extraction import Extraction
 from epsball.report.substitutes.transfer import TransferResult
 from epsball.substitutes import Outsider, extraction_job, transfer_job

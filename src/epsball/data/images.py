@@ -12,7 +12,7 @@ from PIL import Image, ImageOps
 
 from epsball.core.errors import InputError
 from epsball.core.model import Preprocessing
-from epsball.models.resizing import MOST_PIXELS, check_size, fitted
+from epsball.models.fronts.resizing import MOST_PIXELS, check_size, fitted
 from epsball.models.wording import cause
 
 SUFFIXES = {".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif"}

@@ -15,7 +15,7 @@ from epsball.core.space import Layout, Space
 from epsball.engine.meter import Meter, out_of_memory
 from epsball.engine.twins import find_twin, is_cut
 from epsball.models import generators
-from epsball.models.fronted import innermost
+from epsball.models.fronts.fronted import innermost
 from epsball.models.lens import Survey
 from epsball.models.torch import TorchModel
 

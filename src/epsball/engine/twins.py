@@ -10,7 +10,7 @@ from epsball.core.model import Twin
 from epsball.core.outputs import columns, kind_of
 from epsball.engine.meter import Meter
 from epsball.models.lens import Survey
-from epsball.models.pieces import in_pieces
+from epsball.models.shapes import in_pieces
 from epsball.models.wording import cause
 
 TOLERANCE = 0.03  # of the outputs' range, for quantised and half-precision graphs, which round differently

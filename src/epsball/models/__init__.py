@@ -1,1 +1,1 @@
-"""Models of every kind behind one interface: one adapter a file."""
+"""Models of every kind behind one interface. `load` picks the adapter: a file or a folder for each kind."""

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from epsball.core.errors import InputError
 from epsball.core.model import Card, Model, Twin
-from epsball.models.pieces import in_few_sizes
+from epsball.models.shapes import in_few_sizes
 from epsball.models.torch import main_output, usable_device
 
 

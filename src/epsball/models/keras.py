@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from epsball.core.errors import InputError
 from epsball.core.model import Card
-from epsball.models.declared import Shape, shaped, with_channels
+from epsball.models.shapes import Shape, shaped, with_channels
 from epsball.models.wording import cause, check_trusted, need
 
 

@@ -10,18 +10,18 @@ from torch import nn
 
 from epsball.core.errors import InputError
 from epsball.core.model import Card, Model
-from epsball.models.classes import Names, read_classes
 from epsball.models.copies import open_exported
-from epsball.models.files import GRAPHS
-from epsball.models.finding import find, is_estimator
-from epsball.models.full_size import FullSize
+from epsball.models.fronts.full_size import FullSize
 from epsball.models.function import FunctionModel
 from epsball.models.keras import from_keras, is_keras
+from epsball.models.loading.classes import Names, read_classes
+from epsball.models.loading.files import GRAPHS
+from epsball.models.loading.finding import find, is_estimator
+from epsball.models.loading.weights import read_weights
 from epsball.models.onnx import OnnxModel
 from epsball.models.preprocessing import Normalise, overridden, parse_settings
 from epsball.models.torch import TorchModel, usable_device
 from epsball.models.variation import Variation, Varied
-from epsball.models.weights import read_weights
 from epsball.models.wording import some
 
 RECORDED = ("scale", "mean", "std", "resize", "crop", "full_size", "vary")

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from epsball.core.errors import InputError
 from epsball.core.model import Model
-from epsball.models.fronted import Fronted
+from epsball.models.fronts.fronted import Fronted
 
 EXAMPLE = "shift=2,turn=5,light=0.1"
 # Across, down, turn and light, as shares of the most allowed: the image as it is, eight corners in which

@@ -9,9 +9,9 @@ from sklearn.base import clone
 
 from epsball.core.errors import InputError
 from epsball.core.model import Model
-from epsball.models import code
 from epsball.models.estimators import Estimator
 from epsball.models.estimators.structure import kind, shape_of
+from epsball.models.loading import code
 from epsball.privacy.contents import parts_of
 
 Train = Callable[[Any, Any, int], Any]

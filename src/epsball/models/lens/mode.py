@@ -15,7 +15,7 @@ from epsball.models.lens.kinks import smooth, smooth_max_pool
 from epsball.models.lens.signs import Signs
 from epsball.models.lens.survey import Survey
 from epsball.models.lens.weights import Layer
-from epsball.models.pieces import in_pieces
+from epsball.models.shapes import in_pieces
 
 
 @dataclass(frozen=True)

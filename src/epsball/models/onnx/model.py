@@ -13,10 +13,9 @@ from torch import Tensor, nn
 
 from epsball.core.errors import InputError
 from epsball.core.model import Card, Twin
-from epsball.models.declared import Shape, shaped, with_channels
 from epsball.models.function import FunctionModel
-from epsball.models.pieces import in_pieces
 from epsball.models.preprocessing import Normalise
+from epsball.models.shapes import Shape, in_pieces, shaped, with_channels
 from epsball.models.wording import cause, need, some
 
 TYPES = {

@@ -6,7 +6,7 @@ import numpy as np
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
-from epsball.models.huggingface import BlueFirst
+from epsball.models.loading.huggingface import BlueFirst
 from epsball.models.preprocessing import Normalise
 from epsball.report import folder as folders
 from epsball.report.comparison.result import Comparison

@@ -12,8 +12,8 @@ from torch import Tensor
 
 from epsball.core.errors import InputError
 from epsball.core.model import Model, Preprocessing
-from epsball.models.fronted import Fronted
-from epsball.models.resizing import crop_start, fitted, resampling, resized_size
+from epsball.models.fronts.fronted import Fronted
+from epsball.models.fronts.resizing import crop_start, fitted, resampling, resized_size
 
 STRIP = 1024  # pixels probed at a time
 

@@ -10,12 +10,12 @@ from torch import nn
 
 from epsball.core.errors import InputError
 from epsball.core.model import Card, Model
-from epsball.models import code, files
 from epsball.models.generators import PrivateGenerators
-from epsball.models.huggingface import load_huggingface
 from epsball.models.keras import is_keras
-from epsball.models.timm import load_timm
-from epsball.models.weights import Weights
+from epsball.models.loading import code, files
+from epsball.models.loading.huggingface import load_huggingface
+from epsball.models.loading.timm import load_timm
+from epsball.models.loading.weights import Weights
 from epsball.models.wording import cause
 
 KINDS = "file.py:name, package.module:name, timm:NAME, hf:NAME, a .onnx, .pt2, .keras or .skops file or a URL"

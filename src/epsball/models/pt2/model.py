@@ -12,12 +12,11 @@ from torch import Tensor, fx
 
 from epsball.core.errors import InputError
 from epsball.core.model import Card, Twin
-from epsball.models.declared import shaped, with_channels
 from epsball.models.function import FunctionModel
 from epsball.models.lens.calls import KINDS, argument
-from epsball.models.pieces import in_pieces
 from epsball.models.preprocessing import Normalise
-from epsball.models.pt2 import UNGUARDED, read_program
+from epsball.models.pt2.archive import UNGUARDED, read_program
+from epsball.models.shapes import in_pieces, shaped, with_channels
 from epsball.models.torch import digest_of, main_output, usable_device
 
 

@@ -1,14 +1,16 @@
-"""The shape of input that an exported model declares. None stands for a side of any length."""
+"""Fitting a batch to a model that takes certain shapes of row, or sizes of batch, only."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+import torch
 from torch import Tensor
 
 from epsball.core.model import Card
+from epsball.core.outputs import columns
 from epsball.core.space import Layout
 
-Shape = Sequence[int | None]
+Shape = Sequence[int | None]  # of a row, as a model declares it; None stands for a side of any length
 
 
 def shaped(x: Tensor, row: Shape | None) -> Tensor:
@@ -35,3 +37,20 @@ def with_channels(card: Card, row: Shape | None) -> Card:
     if channels not in (1, 3, 4):
         return card
     return replace(card, preprocessing=replace(card.preprocessing, channels=channels))
+
+
+def in_pieces(call: Callable[[Tensor], Tensor], x: Tensor, size: int | None) -> Tensor:
+    """`call` on `size` rows at a time. The last piece is filled up with copies of its first row."""
+    if size is None or size == len(x):
+        return call(x)
+    outputs = []
+    for piece in x.split(size):
+        filler = piece[:1].detach().expand(size - len(piece), *piece.shape[1:])
+        outputs.append(columns(call(torch.cat([piece, filler])), size)[: len(piece)])
+    return torch.cat(outputs)
+
+
+def in_few_sizes(call: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+    """`call` on pieces of 64, 8 or 1 rows. Nothing is filled up, so the count of queries stays exact."""
+    sizes = [64] * (len(x) // 64) + [8] * (len(x) % 64 // 8) + [1] * (len(x) % 8)
+    return torch.cat([columns(call(piece), len(piece)) for piece in x.split(sizes)])

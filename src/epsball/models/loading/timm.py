@@ -10,9 +10,9 @@ from torch import nn
 
 from epsball.core.errors import InputError
 from epsball.core.model import Card, Preprocessing
-from epsball.models.classes import Names, imagenet
+from epsball.models.loading.classes import Names, imagenet
+from epsball.models.loading.weights import Weights, read_weights
 from epsball.models.text import read_text
-from epsball.models.weights import Weights, read_weights
 from epsball.models.wording import cause, need, some
 
 WEIGHT_FILES = ("*.safetensors", "*.bin", "*.pth", "*.pt", "*.pth.tar")

@@ -11,9 +11,9 @@ from torch import Tensor, nn
 
 from epsball.core.errors import InputError
 from epsball.core.model import Card, Preprocessing
-from epsball.models.classes import Names, imagenet
-from epsball.models.timm import load_timm
-from epsball.models.weights import WRAPPERS, Weights
+from epsball.models.loading.classes import Names, imagenet
+from epsball.models.loading.timm import load_timm
+from epsball.models.loading.weights import WRAPPERS, Weights
 from epsball.models.wording import cause, check_trusted, need, some
 
 INTERPOLATIONS = ("nearest", "lanczos", "bilinear", "bicubic", "box", "hamming")  # by Pillow's numbers

@@ -11,8 +11,8 @@ import torch
 from torch import nn
 
 from epsball.core.errors import InputError
-from epsball.models import code
 from epsball.models.keras import read_keras
+from epsball.models.loading import code
 from epsball.models.wording import check_trusted
 
 GRAPHS = (".onnx", ".pt2")

@@ -1,0 +1,1 @@
+"""Steps on images that stand in front of a model."""
