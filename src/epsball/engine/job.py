@@ -23,6 +23,7 @@ from epsball.engine import forms, intake
 from epsball.engine.checkpoint import Checkpoint, Standing
 from epsball.engine.closing import Closed, as_array, close
 from epsball.engine.collector import Collector
+from epsball.engine.hardware import repeatable
 from epsball.engine.ledger import Ledger
 from epsball.engine.oracle import BlockOracle
 from epsball.engine.outcome import Account, account, outcome
@@ -49,6 +50,7 @@ def borrowed(model: Model, seed: int) -> Iterator[None]:
     with (
         torch.inference_mode(False),
         torch.no_grad(),
+        repeatable(),
         generators.PrivateGenerators(seed, model.device),
         model.opened(),
     ):
