@@ -118,6 +118,14 @@ def test_labels_alone_fall_back_and_say_so():
     assert 2500 < spy.passes == result.cost.queries <= 3000
 
 
+@pytest.mark.parametrize("kind", ["records", "marginals", "synthesised"])
+def test_blurred_copies_leave_queries_for_the_shadows_records(kind):
+    spy, sets = Spy(ridge(*FEW[0])), (FEW[0], records(20, 1), records(200, 2)[0])
+    result = audited(spy, *sets, train=ridge, shadows=2, shadow_data=kind, access="labels", queries=1000)
+    assert result.setup.shadow_size >= 60
+    assert spy.passes <= 1000
+
+
 @pytest.mark.parametrize("kind", ["population", "noisy", "marginals", "synthesised"])
 def test_shadows_on_other_data_never_meet_the_records(kind):
     tested, spy = {tuple(row.tolist()) for x, _ in FEW for row in x}, Spy(ridge(*FEW[0]))

@@ -29,6 +29,13 @@ class Supply(NamedTuple):
     online: bool
 
 
+def queries_for_shadows(pile: Pile, settings: Settings, spare: int) -> int:
+    """How many of the `spare` queries to keep for making and labelling the shadows' records."""
+    most = 2 * (settings.train_size or len(pile.places(MEMBERS)))
+    made_up = {"marginals": most, "synthesised": max(most, spare // 2)}
+    return made_up.get(settings.shadow_data, min(most, int((pile.y[pile.places(POPULATION)] < 0).sum())))
+
+
 def supply(pile: Pile, settings: Settings, ask: Asked | None, queries: int | None) -> Supply:
     """`queries` is what is left of the limit on the target."""
     tested, size = len(pile.places(MEMBERS, OTHERS)), settings.train_size or len(pile.places(MEMBERS))

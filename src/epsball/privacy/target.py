@@ -21,6 +21,7 @@ from epsball.privacy.formats import Format
 from epsball.privacy.predictions import read_saved
 from epsball.privacy.records import MEMBERS, OTHERS, POPULATION, Pile, open_sets
 from epsball.privacy.settings import Settings
+from epsball.privacy.supply import queries_for_shadows
 
 FEWEST = 10  # records in each set
 SAMPLE = 256  # members on which the model's accuracy is checked
@@ -86,7 +87,10 @@ def asked(model: Model, pile: Pile, settings: Settings) -> Target:
         y[:], findings = ask(x).argmax(1), []
     nudged = None
     if ask.labels_only:
-        copies = COPIES if limit is None else min(COPIES, (limit - ask.queries) // tested - 1)
+        copies = COPIES
+        if limit is not None:
+            spare = limit - ask.queries - tested
+            copies = min(COPIES, max(0, spare - queries_for_shadows(pile, settings, spare)) // tested)
         nudged = Nudged(Format.of(x, pile.table), x, copies, settings.seed)
     answers = (answers_of if nudged is None else nudged.answers)(ask, x, y, ask.classes)
     card = replace(model.card, classes=model.card.classes if pile.classes is None else pile.classes)
