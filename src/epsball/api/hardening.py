@@ -106,7 +106,7 @@ def harden(
         quietly = {"effort": "quick", "progress": None, "low_accuracy": "ignore"}
         job = Hardening(subject, data, split, recipe, lambda: audited(pupil, split.validation, **quietly))
         start = (original.digest(), original.card.preprocessing, split.digest, job.recipe, shared.seed)
-        key = repr((start, shared.eps, shared.norm, before.setup.bounds, shared.precision))
+        key = repr((start, shared.eps, shared.norm, before.setup.bounds, shared.precision, pupil.device.type))
         state = folder and folder / f"unfinished-{hashlib.sha256(key.encode()).hexdigest()[:12]}.pt"
         weights = job.run(state)
         stronger = _copy(original)  # with the user's own types, memory format and frozen layers

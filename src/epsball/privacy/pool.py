@@ -1,4 +1,4 @@
-"""The one place where shadows are spread over cores, or over a cluster."""
+"""The one place where shadows are spread over cores, GPUs or a cluster."""
 
 import multiprocessing
 from collections import deque
@@ -15,17 +15,21 @@ from threadpoolctl import threadpool_limits
 
 from epsball.cluster.parcel import Parcel
 from epsball.core.errors import Incomplete
-from epsball.models.generators import CPU
 
 T = TypeVar("T")
 
 
-def on_cluster(
-    work: Callable[[Any, Any], T], parcel: Parcel, items: Sequence[Any], workers: int | None, address: str
+def on_ray(
+    work: Callable[[Any, Any], T],
+    parcel: Parcel,
+    items: Sequence[Any],
+    workers: int | None,
+    address: str | None,
+    device: torch.device,
 ) -> Generator[T, None, None]:
     from epsball.cluster.workers import hired
 
-    with hired(workers, address, CPU) as hands:
+    with hired(workers, address, device) as hands:
         yield from hands.map(work, parcel, items)
 
 

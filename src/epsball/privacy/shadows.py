@@ -18,7 +18,7 @@ from epsball.core.result import Finding
 from epsball.models.generators import CPU
 from epsball.models.wording import cause
 from epsball.privacy.fingerprint import Fingerprint
-from epsball.privacy.pool import on_cluster, on_cores
+from epsball.privacy.pool import on_cores, on_ray
 from epsball.privacy.recipes import Recipe, Train
 from epsball.privacy.settings import Settings
 from epsball.privacy.workshop import Workshop
@@ -107,13 +107,13 @@ def train_shadows(shop: Workshop, recipe: Recipe, design: Design, settings: Sett
 def run(
     shop: Workshop, recipe: Recipe, tasks: list[Any], settings: Settings, findings: list[Finding]
 ) -> Generator[Any, None, None]:
-    common = shop, recipe.train
+    common, device = (shop, recipe.train), shop.device
     # Several processes would only queue for one accelerator.
-    workers = min(
-        settings.workers or (torch.get_num_threads() if shop.device in (None, CPU) else 1), len(tasks)
-    )
-    if settings.cluster and tasks:
-        return on_cluster(one_shadow, Parcel(common, "The recipe"), tasks, settings.workers, settings.cluster)
+    workers = min(settings.workers or (torch.get_num_threads() if device == CPU else 1), len(tasks))
+    shares_gpus = workers > 1 and device == torch.device("cuda", 0) and torch.cuda.device_count() > 1
+    if tasks and (settings.cluster or shares_gpus):
+        parcel = Parcel(common, "The recipe")
+        return on_ray(one_shadow, parcel, tasks, settings.workers, settings.cluster, device)
     if workers > 1:
         try:
             parcel = Parcel(common, "The recipe")

@@ -1,6 +1,8 @@
 """Training one shadow and asking it about every record. All of this can be sent to another process."""
 
+import re
 import warnings
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -13,11 +15,14 @@ from epsball.core.model import Model, Preprocessing
 from epsball.core.space import Layout
 from epsball.core.table import Table
 from epsball.data.arrays import as_tensor
+from epsball.engine.hardware import repeatable
 from epsball.engine.job import borrowed
+from epsball.engine.meter import out_of_memory
 from epsball.models.estimators import Estimator
-from epsball.models.generators import PrivateGenerators
+from epsball.models.generators import CPU, PrivateGenerators
 from epsball.models.load import load_model
 from epsball.models.preprocessing import Normalise
+from epsball.models.torch import usable_device
 from epsball.models.wording import cause, some
 from epsball.privacy.answers import Nudged, answers_of
 from epsball.privacy.asking import Asked, as_floats
@@ -32,7 +37,8 @@ class Workshop:
     table: Table | None
     classes: int
     nudged: Nudged | None = None  # where the target gives only labels
-    device: torch.device | None = None  # of the tensors that `train` gets; None where it gets none
+    device: torch.device = CPU  # the target's
+    tensors: bool = False  # whether `train` gets tensors, which are on that device
     ready: Any = None  # a table's rows as `train` gets them
     feed: Layout = Layout.AS_IS
     preprocessing: Preprocessing = field(default_factory=Preprocessing)
@@ -45,19 +51,18 @@ class Workshop:
         if isinstance(model, Estimator):
             ready = None if self.table is None else model.rows(self.x)
             return replace(self, ready=ready, feed=Layout.FLAT, **own_labels(model))
-        shop = (
-            self
-            if ask is None
-            else replace(self, feed=ask.meter.feed, preprocessing=model.card.preprocessing)
-        )
         if ask is None:
-            shop = replace(shop, feed=Layout.of(self.x.shape[1:]))
+            shop = replace(self, feed=Layout.of(self.x.shape[1:]))
+        else:
+            shop = replace(
+                self, feed=ask.meter.feed, preprocessing=model.card.preprocessing, device=model.device
+            )
         framed = container == "frame" or (container == "stored" and getattr(model, "framed", ask is None))
         if self.table is not None and framed:
             return replace(shop, ready=self.table.frame(self.x))
         if container == "array" or (container == "stored" and getattr(model, "takes_numpy", False)):
             return shop
-        return replace(shop, device=torch.device("cpu") if ask is None else model.device)
+        return replace(shop, tensors=True)
 
     def answers(self, train: Train, rows: np.ndarray, seed: int) -> np.ndarray:
         x, y = as_tensor(self.x), as_tensor(self.y)
@@ -74,20 +79,8 @@ class Workshop:
                 return read(ask, x, y, self.classes, self._places(shadow, ask))
 
     def _trained(self, train: Train, rows: np.ndarray, seed: int) -> Model:
-        x, y = self._given(rows)
-        try:
-            with (
-                PrivateGenerators(seed, self.device or torch.device("cpu")),
-                torch.inference_mode(False),
-                torch.enable_grad(),
-            ):
-                made = train(x, y, seed)
-        except Exception as error:
-            kind = f"a {type(x).__name__} of shape {tuple(x.shape)}"
-            raise InputError(
-                f"Training a shadow failed: {cause(error)}\nIt is called as train(x, y, seed), and x was "
-                f"{kind}."
-            ) from error
+        with torch.inference_mode(False), torch.enable_grad(), repeatable():
+            made = self._made(train, rows, seed)
         if made is None:
             raise InputError("train returned nothing. It must return the model that it trained.")
         front = self.preprocessing
@@ -99,7 +92,29 @@ class Workshop:
             allow_new_categories(shadow.estimator)
         return shadow
 
-    def _given(self, rows: np.ndarray) -> tuple[Any, Any]:
+    def _made(self, train: Train, rows: np.ndarray, seed: int) -> Any:
+        """A recipe that names no device builds its network on the CPU, and fails on tensors elsewhere.
+
+        Changing torch's default device mends most of those, but breaks a shuffling DataLoader.
+        """
+        device = usable_device(self.device)
+        ways: list[tuple[torch.device, Any]] = [(CPU, nullcontext())]
+        if self.tensors and device != CPU:
+            ways = [(device, nullcontext()), (device, device), *ways]
+        for place, default in ways:
+            x, y = self._given(rows, place)
+            try:
+                with PrivateGenerators(seed, device), default:
+                    return train(x, y, seed)
+            except Exception as error:
+                misplaced = re.search("device|cuda", str(error), re.IGNORECASE) and not out_of_memory(error)
+                if place == CPU or not misplaced:
+                    raise InputError(
+                        f"Training a shadow failed: {cause(error)}\nIt is called as train(x, y, seed), and x "
+                        f"was a {type(x).__name__} of shape {tuple(x.shape)}."
+                    ) from error
+
+    def _given(self, rows: np.ndarray, device: torch.device) -> tuple[Any, Any]:
         y = self.y[rows] if self.values is None else self.values[self.y[rows]]
         if self.ready is not None:
             framed = hasattr(self.ready, "iloc")
@@ -110,11 +125,7 @@ class Workshop:
         )
         if front := Normalise.of(self.preprocessing):
             x = front(x)
-        return (
-            (x.numpy(), y)
-            if self.device is None
-            else (x.to(self.device), torch.from_numpy(y).to(self.device))
-        )
+        return (x.to(device), torch.from_numpy(y).to(device)) if self.tensors else (x.numpy(), y)
 
     def _places(self, shadow: Model, ask: Asked) -> Tensor | None:
         """An estimator has outputs only for the classes that it saw."""

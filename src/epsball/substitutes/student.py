@@ -4,6 +4,7 @@ import copy
 import inspect
 import math
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +15,7 @@ from torch import Tensor, nn
 from epsball.attacks.parts.views import Spread, viewed
 from epsball.core.errors import InputError
 from epsball.engine.forms import has_bfloat16
+from epsball.engine.hardware import bfloat16
 from epsball.models.torch import main_output
 from epsball.models.wording import cause
 from epsball.substitutes.networks import Columns, Standardise, default_network, has_neighbours
@@ -112,8 +114,8 @@ class Student:
                 "Give it one output for each."
             )
 
-    def precision(self) -> torch.autocast:
-        return torch.autocast(self.features.device.type, torch.bfloat16, enabled=self.reduced)
+    def precision(self) -> AbstractContextManager[Any]:
+        return bfloat16(self.features.device, self.reduced)
 
     def learn(self, rows: Tensor, answers: Tensor, lesson: Lesson) -> None:
         """Go on training, on a row of probabilities for each row."""

@@ -3,7 +3,7 @@
 PGD: Madry et al., 2018. TRADES: Zhang et al., 2019. One step from a random start: Wong et al., 2020.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import torch.nn.functional as F
 from torch import Tensor
@@ -12,6 +12,7 @@ from epsball.training.learner import Attacker, Learner
 
 METHODS = ("pgd", "trades", "fast")
 RAMP = 0.2  # of the training, over which the radius grows. A full one at once can leave a constant model.
+REMEASURE = 8  # updates between fittings of the blur to the layers, at each of which a GPU is waited for
 
 # A model can learn to defeat one step alone, within a few dozen updates, and is then not robust at all.
 WATCH_EVERY, RECOVERY = 25, 100  # updates
@@ -25,7 +26,9 @@ class Tally:
 
     steps: int  # of the attack, on average; the guard may add to them
     until_watch: int = WATCH_EVERY
-    broken: int = 0
+    broken: Tensor | int = 0
+    updates: int = 0
+    spreads: dict[tuple[str, int], float] = field(default_factory=dict)
 
 
 @dataclass
@@ -38,6 +41,10 @@ class AdversarialLoss:
     def __call__(self, learner: Learner, x: Tensor, y: Tensor, progress: float) -> Tensor:
         learner.eval()  # the attack must not move batch norm's statistics, nor meet dropout
         attacker = learner.attacker(x, y, self.eps * min(1, 0.05 + progress / RAMP))
+        if self.tally.updates % REMEASURE == 0:
+            self.tally.spreads.clear()
+        self.tally.updates += 1
+        attacker.lens.spreads = self.tally.spreads
         if self.method == "trades":
             clean = attacker.logits(x)
             attacker.loss = lambda logits: divergence(clean, logits)
@@ -48,7 +55,7 @@ class AdversarialLoss:
             self.guard(attacker, examples, y)
         learner.train()
         logits = learner(examples)
-        self.tally.broken += int((logits.argmax(1) != y).sum())
+        self.tally.broken = self.tally.broken + (logits.argmax(1) != y).sum()
         if self.method != "trades":
             return F.cross_entropy(logits, y)
         clean = learner(x)

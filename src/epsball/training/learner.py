@@ -14,6 +14,7 @@ from epsball.core.outputs import columns
 from epsball.core.protocols import Attack, Oracle, Slope
 from epsball.core.runs import Block, Runs
 from epsball.engine import forms
+from epsball.engine.hardware import bfloat16
 from epsball.engine.subject import Subject
 from epsball.models.lens import Form, Lens
 from epsball.models.torch import TorchModel
@@ -57,12 +58,12 @@ class Learner(nn.Module):
         return self.meter.read(columns(self.model(rows) if lens is None else lens(rows, blur), len(x)), lens)
 
     def forward(self, x: Tensor) -> Tensor:
-        with torch.autocast(x.device.type, torch.bfloat16, enabled=self.form.reduced is not None):
+        with bfloat16(x.device, self.form.reduced is not None):
             # A lens leaves out a final softmax, through which confident mistakes have no gradient.
             return self.logits(x, Lens(self.model, self.survey, Form()) if self.survey.final else None)
 
     def attacker(self, x: Tensor, y: Tensor, radius: float) -> "Attacker":
-        return Attacker(self, Block(self.threat.at(radius), x, Goal(y), x[:, :0], y), radius)
+        return Attacker(self, Block(self.threat.at(None), x, Goal(y), x[:, :0], y), radius)
 
 
 class Attacker:
@@ -91,7 +92,7 @@ class Attacker:
         """Where an attack of so many steps ends, from a random start."""
         block, ask = self.block, cast(Oracle, self)
         runs = block.runs(torch.arange(len(block), device=block.origin.device), steps)
-        runs.radius.fill_(self.radius)  # not cut to whole levels
+        runs.radius.fill_(self.radius)  # not the threat's, which is cut to whole levels
         moves = schedule(block.threat.norm.name, steps)
         state = moves[0].init(ask, runs)
         self.blur = BLUR * (steps >= FEWEST_TO_BLUR)

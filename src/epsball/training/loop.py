@@ -43,9 +43,8 @@ class Loop:
         while self.step < self.total:
             place = self.step % self.per_epoch
             if place == 0:
-                self.order = torch.randperm(
-                    len(self.x), generator=self.generator, device=self.generator.device
-                )
+                order = torch.randperm(len(self.x), generator=self.generator, device=self.generator.device)
+                self.order = order.to(self.x.device)
             # Batches of equal size: a last one of a single row would break batch norm.
             start, stop = (end * len(self.x) // self.per_epoch for end in (place, place + 1))
             rows, progress = self.order[start:stop], (self.step + 0.5) / self.total

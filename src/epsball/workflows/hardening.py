@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from epsball.core.errors import InputError
 from epsball.core.options import check_choice, whole_number
 from epsball.core.result import Outcome, Progress
+from epsball.engine.hardware import sent
 from epsball.engine.subject import Subject
 from epsball.models.generators import PrivateGenerators, generator_for
 from epsball.models.torch import TorchModel
@@ -30,6 +31,7 @@ BATCH, BATCH_ACTIVATIONS = 128, 2.5e8
 RATE = 0.09  # for one layer. The layers' changes add up as the root of their number.
 CHECKS = (0.4, 0.55, 0.7, 0.85, 1.0)  # the shares of the training at which a checkpoint is audited
 SAVE_SECONDS = 10
+LOOK_EVERY = 16  # updates, between which a GPU runs without being waited for
 
 
 @dataclass(frozen=True)
@@ -83,12 +85,13 @@ class Hardening:
         self.loss = AdversarialLoss(recipe.method, self.options.eps, recipe.beta, Tally(recipe.steps))
 
         def objective(_: nn.Module, rows: Tensor, y: Tensor, progress: float) -> Tensor:
-            return self.loss(learner, subject.threat.space.encode(data.x[rows.cpu()]), y, progress)
+            x = subject.threat.space.encode(sent(data.x[rows], self.device))
+            return self.loss(learner, x, sent(y, self.device), progress)
 
         self.loop = Loop(
             learner,
-            split.train.to(self.device),
-            data.y[split.train].to(self.device),
+            split.train,
+            data.y[split.train],
             Muon(weights, recipe.learning_rate),
             objective,
             epochs=recipe.epochs,
@@ -111,24 +114,31 @@ class Hardening:
         if file is not None and file.exists():
             self._load(file)
         marks, updates = {math.ceil(share * loop.total) for share in CHECKS}, loop.updates()
+        losses, broken = [], 0
         while loop.step < loop.total:
             # Dropout draws from the global generators. Seeded for each update, they need no saving.
             with PrivateGenerators(self.options.seed * loop.total + loop.step, self.device):
-                loss = float(next(updates))
-            if not math.isfinite(loss):
-                raise InputError(
-                    f"The loss became {loss} after {loop.step:,} updates. Lower the learning rate from "
-                    f"{self.recipe.learning_rate:g}, or check that the model gives numbers in training mode."
-                )
+                losses.append(next(updates))
+            due = loop.step in marks or (file is not None and time.monotonic() - saved > SAVE_SECONDS)
+            if due or loop.step % LOOK_EVERY == 0:
+                self._check_loss(float(torch.stack(losses).mean()))
+                losses, broken = [], int(self.loss.tally.broken)
             if loop.step in marks:
                 self._check()
-            if file is not None and (loop.step in marks or time.monotonic() - saved > SAVE_SECONDS):
+            if due and file is not None:
                 self._save(file)
                 saved = time.monotonic()
             if show := self.options.progress:
                 stage = f"epoch {math.ceil(loop.step / loop.per_epoch)} of {self.recipe.epochs}"
-                show(Progress(stage, loop.step, loop.total, self.loss.tally.broken, self.learner.passes))
+                show(Progress(stage, loop.step, loop.total, broken, self.learner.passes))
         return self.best
+
+    def _check_loss(self, loss: float) -> None:
+        if not math.isfinite(loss):
+            raise InputError(
+                f"The loss became {loss} within {self.loop.step:,} updates. Lower the learning rate from "
+                f"{self.recipe.learning_rate:g}, or check that the model gives numbers in training mode."
+            )
 
     def _check(self) -> None:
         found = self.judge()

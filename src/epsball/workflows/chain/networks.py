@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from epsball.engine.hardware import repeatable
 from epsball.models.generators import PrivateGenerators, generator_for
 from epsball.privacy.answers import floored
 from epsball.substitutes.networks import HIDDEN, convolutional, has_neighbours
@@ -63,7 +64,7 @@ def imitation(
         return F.mse_loss(model(x.view(len(x), *shape)), y)
 
     generator = generator_for(seed, 0, rows.device)
-    with PrivateGenerators(seed, rows.device):
+    with PrivateGenerators(seed, rows.device), repeatable():
         student = Student(rows.float(), shape, categories, None, generator, Bypassed)
         student.start(logs.shape[1])
         epochs = min(100, math.ceil(UPDATES * BATCH / len(rows)))

@@ -10,7 +10,6 @@ from torch import Tensor
 
 from epsball.core.errors import InputError
 from epsball.core.result import Finding
-from epsball.core.space import Layout
 from epsball.core.table import Table
 from epsball.models.generators import CPU, generator_for
 from epsball.privacy.answers import arranged, floored, margin, widened
@@ -88,7 +87,7 @@ class Scout:
         )
         recipe = self.recipe or Recipe(Guess(self.ask.classes, categories_of(self.table)), "generic")
         if self.recipe is None:
-            shop = replace(shop, table=None, device=self.ask.model.device, feed=Layout.AS_IS)
+            shop = replace(shop, table=None, device=self.ask.model.device, tensors=True)
         else:
             shop = shop.suited_to(self.ask, self.container)
         design = Design([(np.arange(len(x)), len(x) // 2)], self.settings.seed)
