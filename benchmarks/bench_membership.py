@@ -103,10 +103,10 @@ class Template:
         return probabilities(self.model, x)
 
 
-def art_scores(target, train, members, others, population):
+def art_scores(target, train, members, others, population, count=SHADOWS):
     """The scores, and the seconds of them that went on training shadows."""
     shape, classes = members[0].shape[1:], int(population[1].max()) + 1
-    shadows = ShadowModels(Template(train, shape), SHADOWS, random_state=0)
+    shadows = ShadowModels(Template(train, shape), count, random_state=0)
     (inside, outside), seconds = timed(lambda: shadows.generate_shadow_dataset(*population))
     victim = BlackBoxClassifier(lambda x: probabilities(target, x), shape, classes)
     attack = MembershipInferenceBlackBox(victim, attack_model_type="rf")

@@ -43,7 +43,7 @@ def forest_case(zoo):
     return Case(forest, labels, x[2400:3600], x[3600:], y[3600:], 0.02)
 
 
-def knockoff_nets(case, seed):
+def knockoff_nets(case, seed, queries=QUERIES, epochs=30):
     """ART's extraction, into epsball's default network."""
     from art.attacks.extraction import KnockoffNets
     from art.estimators.classification import BlackBoxClassifier, PyTorchClassifier
@@ -57,7 +57,7 @@ def knockoff_nets(case, seed):
     optimiser = torch.optim.Adam(network.parameters(), 1e-3)
     thief = PyTorchClassifier(network, nn.CrossEntropyLoss(), shape, classes, optimiser, device_type="cpu")
     victim = BlackBoxClassifier(lambda x: np.eye(classes)[case.labels(x)], shape, classes)
-    KnockoffNets(victim, 64, 256, 30, QUERIES, verbose=False).extract(pool, thieved_classifier=thief)
+    KnockoffNets(victim, 64, 256, epochs, queries, verbose=False).extract(pool, thieved_classifier=thief)
     return network.eval()
 
 
