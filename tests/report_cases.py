@@ -6,7 +6,7 @@ import numpy as np
 
 from epsball.core.model import Card
 from epsball.core.result import Cost, Provenance, Samples, Setup
-from epsball.report.result import Result
+from epsball.report.search.result import Result
 
 SETUP = Setup(
     job="audit",

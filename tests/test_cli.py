@@ -14,7 +14,8 @@ from PIL import Image
 from report_cases import built
 
 import epsball
-from epsball.cli import main, parsers, progress
+from epsball.cli import main, progress
+from epsball.cli.options import parsers
 from epsball.core.errors import Incomplete
 from epsball.core.result import Progress
 

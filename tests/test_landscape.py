@@ -8,7 +8,7 @@ import torch
 from toys import Spy, linear_case, optimum
 
 import epsball
-from epsball.cli.pictures import add_pictures
+from epsball.cli.commands.search import add_pictures
 
 
 @pytest.mark.parametrize("norm", ["linf", "l2"])

@@ -20,7 +20,7 @@ from toys import Spy
 
 import epsball
 from epsball.privacy.panel import ATTACKS
-from epsball.report.membership import words
+from epsball.report.membership.findings import findings
 
 MEMBERS, OTHERS, UNSEEN = (records(400, seed, 480) for seed in range(3))
 TARGET = ridge(*MEMBERS)
@@ -37,7 +37,7 @@ def caught():
 
 
 def codes(result):
-    return {each.code for each in words.findings(result)}
+    return {each.code for each in findings(result)}
 
 
 def test_an_overfitted_model_is_caught():

@@ -16,7 +16,7 @@ from toys import Apply, linear_case
 
 import epsball
 from epsball.cli import main
-from epsball.cli.playground import spelled, stations
+from epsball.cli.commands.serve import spelled, stations
 
 pytest.importorskip("gradio")
 import httpx

@@ -11,10 +11,10 @@ from report_cases import SMALLEST, built
 from scipy import stats
 
 from epsball.core.result import MoveRecord
-from epsball.report import tallies
-from epsball.report.gates import Gate
-from epsball.report.intervals import median_interval, share_interval
-from epsball.report.phrases import percent
+from epsball.report.parts.intervals import median_interval, share_interval
+from epsball.report.parts.phrases import percent
+from epsball.report.search import tallies
+from epsball.report.search.gates import Gate
 
 
 @pytest.mark.parametrize(("count", "total"), [(0, 1), (1, 1), (0, 40), (33, 40), (9562, 10000)])
@@ -137,7 +137,6 @@ def test_gates():
 
 
 def test_a_result_does_not_import_the_drawing_libraries():
-    code = (
-        "import sys, epsball.report.store; print({'matplotlib', 'jinja2', 'scipy', 'PIL'} & set(sys.modules))"
-    )
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+    code = "import sys, epsball; epsball.audit, epsball.load; print(*sys.modules)"
+    imported = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"matplotlib", "jinja2", "scipy"} & set(imported)

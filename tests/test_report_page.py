@@ -12,8 +12,8 @@ from PIL import Image
 from report_cases import SMALLEST, built
 
 from epsball.core.result import Finding, MoveRecord
-from epsball.report.gallery import exhibits
-from epsball.report.page import render
+from epsball.report.search.page.gallery import exhibits
+from epsball.report.search.page.report import render
 
 MARKUP = '<script>alert("x")</script> $\\frac$ {{ 7 * 7 }}'
 VECTORS = {"image": False, "grid": False, "dtype": np.float32}

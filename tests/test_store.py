@@ -15,11 +15,11 @@ from report_cases import SMALLEST, built
 from epsball.core.errors import InputError
 from epsball.core.model import Preprocessing
 from epsball.core.result import Finding, MoveRecord
-from epsball.report import store, writing
-from epsball.report.consistency import disagreements
-from epsball.report.folder import check_usable
-from epsball.report.gates import Gate
-from epsball.report.store import load
+from epsball.report.parts.folder import check_usable
+from epsball.report.search.files import reading, writing
+from epsball.report.search.files.consistency import disagreements
+from epsball.report.search.files.reading import load
+from epsball.report.search.gates import Gate
 
 
 def contents(folder):
@@ -143,7 +143,7 @@ def test_a_save_that_is_cut_short_leaves_the_earlier_result(tmp_path, monkeypatc
 
     monkeypatch.setattr(
         *(
-            (writing, "render", interrupt)
+            (writing, "write_report", interrupt)
             if moment == "writing"
             else (Path, "rename", rename_but_the_new_report)
         )
@@ -154,7 +154,7 @@ def test_a_save_that_is_cut_short_leaves_the_earlier_result(tmp_path, monkeypatc
 
 
 def test_large_examples_never_sit_in_memory(tmp_path, monkeypatch):
-    monkeypatch.setattr(store, "LARGE", 2**20)
+    monkeypatch.setattr(reading, "LARGE", 2**20)
     result = built(image=False)
     result.save(tmp_path / "warm")  # so that imports are not measured
     result.examples, result.originals = np.memmap(tmp_path / "x", np.float32, "w+", shape=(10, 2_500_000)), {}

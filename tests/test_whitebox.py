@@ -9,7 +9,7 @@ import epsball
 from epsball.attacks.apgd import checkpoints
 from epsball.attacks.apgd_l1 import sparse_sign, stage
 from epsball.attacks.parts.constant import Trial
-from epsball.report.tallies import stages
+from epsball.report.search.tallies import stages
 
 # Method, norm, settings, and how far above the optimum it may end.
 MINIMISERS = [

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from epsball.models.load import load_model as load_model
     from epsball.report.chain.result import Chain as Chain
     from epsball.report.membership.result import Membership as Membership
-    from epsball.report.result import Result as Result
+    from epsball.report.search.result import Result as Result
     from epsball.report.substitutes.extraction import Extraction as Extraction
     from epsball.report.substitutes.transfer import TransferResult as TransferResult
 
@@ -33,7 +33,7 @@ _HOMES = {
     "InputError": "core.errors",
     "Interrupted": "core.errors",
     "Membership": "report.membership.result",
-    "Result": "report.result",
+    "Result": "report.search.result",
     "TransferResult": "report.substitutes.transfer",
     "attack": "api.searches",
     "audit": "api.searches",

@@ -10,7 +10,7 @@ from epsball.core.source import joined
 from epsball.data import open_data
 from epsball.engine.job import borrowed
 from epsball.models.load import load_as_recorded
-from epsball.report.result import Result
+from epsball.report.search.result import Result
 from epsball.workflows.landscape import Surveyor
 
 

@@ -27,8 +27,8 @@ from epsball.models.torch import TorchModel
 from epsball.models.wording import cause
 from epsball.report.comparison import hardened
 from epsball.report.comparison.comparing import compared
-from epsball.report.folder import check_usable
-from epsball.report.result import Result
+from epsball.report.parts.folder import check_usable
+from epsball.report.search.result import Result
 from epsball.workflows import holdout
 from epsball.workflows.hardening import Hardening, Recipe
 

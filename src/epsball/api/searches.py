@@ -17,9 +17,9 @@ from epsball.engine.job import Job
 from epsball.engine.recheck import Check, recheck
 from epsball.engine.search import Method
 from epsball.models.load import load_as_recorded, load_model
-from epsball.report.consistency import disagreements
-from epsball.report.result import Result
-from epsball.report.store import load
+from epsball.report.search.files.consistency import disagreements
+from epsball.report.search.files.reading import load
+from epsball.report.search.result import Result
 from epsball.scheduler import autoattack
 from epsball.scheduler.plan import EFFORTS, plan
 

@@ -7,7 +7,16 @@ from typing import Annotated
 import typer
 
 import epsball
-from epsball.cli import commands, hardening, playground, privacy, substitutes
+from epsball.cli.commands import compare, demo, harden, privacy, search, serve, substitutes, verify
+from epsball.cli.options.groups import grouped
+from epsball.cli.status import exiting
+
+COMMANDS = {
+    "Start here": (demo.demo, serve.serve),
+    "Can it be fooled?": (search.audit, search.attack, substitutes.transfer, privacy.chain),
+    "What does it give away?": (privacy.membership, substitutes.extract),
+    "Afterwards": (verify.verify, harden.harden, compare.compare),
+}
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -16,8 +25,9 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
     epilog="Exit status: 0 done, 1 a gate or a check failed, 2 bad input, 3 incomplete or crashed.",
 )
-for module in (commands, hardening, playground, substitutes, privacy):
-    app.add_typer(module.app)
+for panel, commands in COMMANDS.items():
+    for command in commands:
+        app.command(rich_help_panel=panel)(grouped(exiting(command)))
 
 
 def main(words: Sequence[str] | None = None) -> None:

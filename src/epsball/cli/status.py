@@ -1,12 +1,13 @@
 """Exit statuses. Only a finished run may end with 0 or 1, whatever the user's model does."""
 
+import functools
 import signal
 import sys
 import traceback
 import warnings
 from collections.abc import Callable
 from enum import IntEnum
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from epsball.cli.terminal import say
 from epsball.core.errors import Incomplete, InputError
@@ -17,6 +18,14 @@ class Status(IntEnum):
     FAILED = 1
     BAD_INPUT = 2
     INCOMPLETE = 3
+
+
+def exiting(command: Callable[..., Status]) -> Callable[..., None]:
+    @functools.wraps(command)
+    def wrapper(**given: Any) -> None:
+        exit_after(lambda: command(**given))
+
+    return wrapper
 
 
 def exit_after(work: Callable[[], Status]) -> NoReturn:

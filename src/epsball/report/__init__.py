@@ -1,1 +1,4 @@
-"""A result as JSON, tables, pictures and one HTML page."""
+"""Results as words, pages and files: a folder for each kind, and the `parts` that they share.
+
+Jinja and Matplotlib are slow to import, so a result imports its page only when it is saved or shown.
+"""

@@ -5,7 +5,7 @@ from typing import Any
 
 import gradio as gr
 
-from epsball.report.phrases import NORMS
+from epsball.report.parts.phrases import NORMS
 from epsball.web import attempts
 from epsball.web.visit import Visit
 

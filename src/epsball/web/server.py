@@ -8,7 +8,7 @@ import uvicorn
 from fastapi import FastAPI
 
 from epsball.core.errors import InputError
-from epsball.report.notebook import scoped_css
+from epsball.report.parts.html import scoped_css
 from epsball.web import controls
 from epsball.web.guard import Guard, is_local
 from epsball.web.page import Playground

@@ -1,30 +1,34 @@
 """The parts of the page that are HTML. Pictures and downloads are in the page itself, not files."""
 
-import io
+from functools import cache
 from typing import Any
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader
 from torch import Tensor
 
-from epsball.report import gallery, landscape, page, phrases, pictures, tallies
-from epsball.report.result import Result
+from epsball.report.parts import html, phrases, pictures
+from epsball.report.search import tallies
+from epsball.report.search.page import gallery, landscape
+from epsball.report.search.page.report import context
+from epsball.report.search.result import Result
 from epsball.web.station import ORIGINAL, Opinion, Picture, Station
 from epsball.web.uploads import MOST_BYTES
 
 THUMBNAILS = 12
 
 
-def render(environment: Environment, template: str, **values: Any) -> str:
+@cache
+def environment() -> Environment:
     loaders = [PackageLoader("epsball.web"), PackageLoader("epsball.report")]
-    html = environment.overlay(loader=ChoiceLoader(loaders)).get_template(template).render(**values)
-    return f'<div class="epsball">{html}</div>'
+    return html.environment().overlay(loader=ChoiceLoader(loaders))
+
+
+def render(template: str, **values: Any) -> str:
+    return f'<div class="epsball">{environment().get_template(template).render(values)}</div>'
 
 
 def png(x: Tensor, side: int | None = None) -> bytes:
-    image, file = pictures.picture(x.movedim(0, -1).numpy()), io.BytesIO()
-    image.thumbnail((side, side) if side else image.size)
-    image.save(file, "png", compress_level=1)
-    return file.getvalue()
+    return pictures.png(x.movedim(0, -1).numpy(), side)
 
 
 def class_names(station: Station, count: int) -> list[str]:
@@ -34,31 +38,29 @@ def class_names(station: Station, count: int) -> list[str]:
 
 def picker(station: Station, chosen: Picture | None) -> str:
     shown = [(png(each.x, 112), each.name, each is chosen) for each in station.pictures[:THUMBNAILS]]
-    return render(page.environment(), "picker.html", shown=shown, most=MOST_BYTES)
+    return render("picker.html", shown=shown, most=MOST_BYTES)
 
 
 def notice(text: str) -> str:
-    return render(page.environment(), "notice.html", text=text, bad=False)
+    return render("notice.html", text=text, bad=False)
 
 
 def problem(error: Exception) -> str:
-    return render(page.environment(), "notice.html", text=str(error), bad=True)
+    return render("notice.html", text=str(error), bad=True)
 
 
 def waiting(station: Station, picture: Picture, opinion: Opinion) -> str:
     """A picture that is not yet attacked."""
     names = class_names(station, opinion.classes)
     ranking = [(names[number].split(", ")[0], share) for number, share in opinion.ranking]
-    return render(page.environment(), "waiting.html", picture=picture, png=png(picture.x), ranking=ranking)
+    return render("waiting.html", picture=picture, png=png(picture.x), ranking=ranking)
 
 
 def outcome(result: Result, picture: Picture, stopped: str | None) -> str:
     shown = gallery.exhibits(result)
     return render(
-        page.pages(result),
         "outcome.html",
-        result=result,
-        setup=result.setup,
+        **context(result),
         exhibit=shown[0] if shown else None,
         broken=bool(tallies.broken(result)[0]),
         stopped=stopped,
@@ -73,4 +75,4 @@ def outcome(result: Result, picture: Picture, stopped: str | None) -> str:
 
 def why(result: Result) -> str:
     drawn = landscape.why(result, result.landscape)
-    return "" if drawn is None else render(page.pages(result), "reasons.html", why=drawn)
+    return "" if drawn is None else render("reasons.html", why=drawn)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from epsball.report.result import Result
+from epsball.report.search.result import Result
 from epsball.web.attempts import Leash
 from epsball.web.station import Opinion, Picture
 

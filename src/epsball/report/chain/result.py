@@ -1,14 +1,15 @@
 """The chain's result that users hold."""
 
-import os
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from epsball.report.chain.stages import rate, recovery, stages
-from epsball.report.phrases import COUNTED, NORMS, size
-from epsball.report.result import Result
-from epsball.report.summary import plain
+from epsball.report.chain.stages import recovery, stages
+from epsball.report.parts.phrases import COUNTED, NORMS, Tile, remarks, size
+from epsball.report.parts.store import plain
+from epsball.report.search.files import reading
+from epsball.report.search.result import Result
+from epsball.report.substitutes.words import rate, share_tiles
 from epsball.workflows.chain.trail import Trail
 
 
@@ -37,17 +38,25 @@ class Chain(Result):
             f"right, {change}."
         )
 
+    @property
+    def tiles(self) -> list[Tile]:
+        trail = self.trail
+        rates = {
+            "Fooled by random changes": trail.noise,
+            "Through random records": trail.arms["random"].fooled,
+            "Fooled by the chain": trail.arms["kept"].fooled,
+        }
+        spent = Tile("Queries, with controls", f"{self.cost.forward:,}", f"of at most {trail.limit:,}")
+        return [spent, *share_tiles(rates)]
+
     def summary(self) -> dict[str, Any]:
-        """The contents of results.json."""
         own = {"auc": self.auc, "chain": [each._asdict() for each in stages(self.trail)], "trail": self.trail}
-        return super().summary() | {"kind": "chain", "verdict": self.headline} | plain(own)
+        return super().summary() | {"kind": "chain"} | plain(own)
 
-    def save(self, folder: str | os.PathLike[str]) -> Path:
-        """Write the report, the figures and the examples into `folder`, and return the report's path."""
-        from epsball.report.chain.page import render  # Matplotlib is slow to import
-        from epsball.report.writing import save
+    def page(self) -> str:
+        from epsball.report.chain.page import render
 
-        return save(self, Path(folder), render)
+        return render(self)
 
     def __str__(self) -> str:
         return "\n".join(
@@ -60,7 +69,7 @@ class Chain(Result):
                 ),
                 recovery(self.trail.nearness),
                 f"It took {self.cost.forward:,} queries in all, controls and checks included.",
-                *(f"{'Warning' if each.warning else 'Note'}: {each.text}" for each in self.findings),
+                *remarks(self.findings),
             ]
         )
 
@@ -74,3 +83,7 @@ class Chain(Result):
         from html import escape
 
         return f'<pre style="white-space: pre-wrap">{escape(str(self))}</pre>'
+
+
+def assemble(folder: Path, summary: dict[str, Any]) -> Chain:
+    return Chain(**vars(reading.assemble(folder, summary)), trail=Trail.from_json(summary["trail"]))

@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from epsball.report.comparison.pairs import Paired
-from epsball.report.intervals import share_interval
-from epsball.report.phrases import counted, percent
+from epsball.report.parts.intervals import share_interval
+from epsball.report.parts.phrases import counted
+from epsball.report.substitutes.words import rate
 from epsball.substitutes import Share
 from epsball.workflows.chain.nearness import Nearness
 from epsball.workflows.chain.trail import Arm, Harvest, Trail
@@ -21,10 +22,6 @@ class Stage(NamedTuple):
     result: str
     control: str
     verdict: str
-
-
-def rate(share: Share) -> str:
-    return percent(share.rate) if share.total else "none"
 
 
 def paired(arm: Arm) -> str:

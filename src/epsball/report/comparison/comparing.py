@@ -8,10 +8,10 @@ import numpy as np
 
 from epsball.core.errors import InputError
 from epsball.core.result import Outcome
-from epsball.report import tallies, words
 from epsball.report.comparison.pairs import Paired
 from epsball.report.comparison.result import Comparison, Entry
-from epsball.report.summary import figures
+from epsball.report.search import tallies, words
+from epsball.report.search.files.summary import figures
 
 
 def threat(outcome: Outcome) -> dict[str, Any]:

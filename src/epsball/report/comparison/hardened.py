@@ -8,11 +8,11 @@ from torch import Tensor, nn
 
 from epsball.models.loading.huggingface import BlueFirst
 from epsball.models.preprocessing import Normalise
-from epsball.report import folder as folders
 from epsball.report.comparison.result import Comparison
-from epsball.report.result import Result
+from epsball.report.parts import folder as folders
+from epsball.report.parts.folder import AFTER, BEFORE, WEIGHTS
+from epsball.report.search.result import Result
 
-WEIGHTS, BEFORE, AFTER = "weights.safetensors", "before", "after"
 CONTENTS = (WEIGHTS, BEFORE, AFTER, *folders.CONTENTS)
 
 

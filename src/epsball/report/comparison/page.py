@@ -3,29 +3,25 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from epsball.report import words
 from epsball.report.comparison.result import Comparison
-from epsball.report.notebook import scoped_css
-from epsball.report.page import environment
-from epsball.report.phrases import NORMS, level
-from epsball.report.plots import BLUE, GREY, RED, share_axis, svg
+from epsball.report.parts import html
+from epsball.report.parts.phrases import NORMS, level
+from epsball.report.parts.plots import BLUE, GREY, RED, share_axis, svg
+from epsball.report.search import threat
 
 COLOURS = (GREY, BLUE, RED, "#2e8b57", "#8a56b5", "#c98a12", "#159aa8")
 
 
 def render(comparison: Comparison, template: str) -> str:
     curves = all(each.curve for each in comparison.entries) and len(comparison.entries) <= len(COLOURS)
-    return (
-        environment()
-        .get_template(template)
-        .render(
-            comparison=comparison,
-            training=comparison.training,
-            words=words,
-            css=scoped_css(),
-            colours=COLOURS,
-            radius_plot=accuracy_against_radius(comparison) if curves else None,
-        )
+    return html.render(
+        template,
+        comparison=comparison,
+        training=comparison.training,
+        threat=threat,
+        css=html.scoped_css(),
+        colours=COLOURS,
+        radius_plot=accuracy_against_radius(comparison) if curves else None,
     )
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import bdtr
 
-from epsball.report.intervals import Z
+from epsball.report.parts.intervals import Z
 
 LEVEL = 0.05
 TIE = 0.01  # distances this close count as equal, since a search is no more exact

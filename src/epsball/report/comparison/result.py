@@ -1,6 +1,5 @@
 """The comparison that users hold."""
 
-import json
 import os
 from dataclasses import dataclass, field
 from functools import partial
@@ -9,12 +8,11 @@ from typing import Any
 
 from epsball.core.errors import InputError
 from epsball.core.result import Setup
-from epsball.report import words
 from epsball.report.comparison.pairs import Paired
-from epsball.report.folder import REPORT, SUMMARY, staged
-from epsball.report.phrases import NORMS, percent, size
-from epsball.report.store import loaded, rebuilt
-from epsball.report.summary import FORMAT, plain
+from epsball.report.parts.folder import REPORT, staged
+from epsball.report.parts.phrases import NORMS, percent, size
+from epsball.report.parts.store import rebuilt, stamped, write_report
+from epsball.report.search.threat import radius
 
 
 @dataclass(frozen=True)
@@ -76,7 +74,7 @@ class Comparison:
 
     @property
     def headline(self) -> str:
-        what = self.figure_name + ("" if self.setup.radius is None else f" within {words.radius(self.setup)}")
+        what = self.figure_name + ("" if self.setup.radius is None else f" within {radius(self.setup)}")
         if self.training:
             return f"{what} went from {' to '.join(map(self.figure, self.entries))}."
         return f"{what}: {', '.join(f'{self.figure(each)} for {each.name}' for each in self.entries)}."
@@ -109,17 +107,9 @@ class Comparison:
     def summary(self) -> dict[str, Any]:
         """The contents of results.json. The figures at its top are the last entry's."""
         kind = "hardening" if self.training else "comparison"
-        head = {"format": FORMAT, "tool": "epsball", "kind": kind, "verdict": self.headline}
+        head = {"kind": kind, "verdict": self.headline, "complete": self.complete}
         ends = {"before": self.entries[0].figures, "after": self.entries[-1].figures} if self.training else {}
-        return plain(head | {"complete": self.complete} | self.entries[-1].figures | ends | vars(self))
-
-    @classmethod
-    def of(cls, summary: dict[str, Any]) -> "Comparison":
-        entries = [
-            rebuilt(Entry, each | {key: each[key] and Paired(**each[key]) for key in ("robust", "clean")})
-            for each in summary["entries"]
-        ]
-        return cls(rebuilt(Setup, summary["setup"]), entries, summary["warnings"], summary["training"])
+        return stamped(head | self.entries[-1].figures | ends | vars(self))
 
     def save(self, folder: str | os.PathLike[str]) -> Path:
         """Write report.html and results.json into `folder`, and return the report's path."""
@@ -130,8 +120,7 @@ class Comparison:
     def write(self, stage: Path) -> None:
         from epsball.report.comparison.page import render
 
-        (stage / REPORT).write_bytes(render(self, "comparison.html").encode(errors="backslashreplace"))
-        (stage / SUMMARY).write_text(json.dumps(self.summary(), indent=2, allow_nan=False) + "\n")
+        write_report(stage, render(self, "comparison.html"), self.summary())
 
     def __str__(self) -> str:
         rows = self.table()
@@ -147,8 +136,12 @@ class Comparison:
     def _repr_html_(self) -> str:
         from epsball.report.comparison.page import render
 
-        return render(self, "comparison_piece.html")
+        return render(self, "comparison_notebook.html")
 
 
-def load(folder: str | os.PathLike[str]) -> Comparison:
-    return loaded(folder, lambda _, summary: Comparison.of(summary))
+def assemble(folder: Path, summary: dict[str, Any]) -> Comparison:
+    entries = [
+        rebuilt(Entry, each | {key: each[key] and Paired(**each[key]) for key in ("robust", "clean")})
+        for each in summary["entries"]
+    ]
+    return Comparison(rebuilt(Setup, summary["setup"]), entries, summary["warnings"], summary["training"])

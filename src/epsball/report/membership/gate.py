@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 from epsball.privacy.exposure import Exposure
 from epsball.privacy.metrics import RATES, Found, auc_interval, found_at, needed
-from epsball.report.phrases import percent
+from epsball.report.parts.phrases import percent
 
 DOUBT = 0.05
 CLEAR_AUC = 0.52

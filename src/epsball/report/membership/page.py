@@ -1,6 +1,5 @@
-"""The membership report: one file that needs no network and runs no script."""
+"""The membership report."""
 
-import io
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,15 +10,17 @@ from matplotlib.ticker import FuncFormatter, NullLocator
 
 from epsball.core.space import Layout
 from epsball.privacy import metrics
-from epsball.report.intervals import share_interval
 from epsball.report.membership import words
+from epsball.report.membership.findings import findings
 from epsball.report.membership.gate import span
 from epsball.report.membership.result import Membership
-from epsball.report.page import CLASS_ROWS, Tile, environment
-from epsball.report.phrases import percent
-from epsball.report.pictures import picture, to_bytes
-from epsball.report.plots import BLUE, GREY, RED, svg
+from epsball.report.parts import html
+from epsball.report.parts.intervals import share_interval
+from epsball.report.parts.phrases import Tile, percent
+from epsball.report.parts.pictures import png, to_bytes
+from epsball.report.parts.plots import BLUE, GREY, RED, svg
 
+CLASS_ROWS = 15
 PRIOR = 0.1  # the share of members among the records that an attacker tries, for the example of precision
 
 
@@ -29,24 +30,20 @@ def render(result: Membership) -> str:
     classes = sorted(
         result.per_class, key=lambda each: (-(each.found or 0) / max(1, each.members), -(each.auc or 0))
     )
-    return (
-        environment()
-        .get_template("membership.html")
-        .render(
-            result=result,
-            setup=result.setup,
-            provenance=result.provenance,
-            words=words,
-            decision=result.decision,
-            findings=words.findings(result),
-            tiles=list(tiles(result)),
-            roc=roc(result),
-            precision=None if found is None else PRIOR * found.share / accused,
-            attacks={name: result.figures(name) for name in words.ATTACKS if name in result.all_scores},
-            classes=classes[:CLASS_ROWS],
-            share_interval=share_interval,
-            exposed=list(exposed(result)),
-        )
+    return html.render(
+        "membership.html",
+        result=result,
+        setup=result.setup,
+        words=words,
+        decision=result.decision,
+        findings=findings(result),
+        tiles=list(tiles(result)),
+        roc=roc(result),
+        precision=None if found is None else PRIOR * found.share / accused,
+        attacks={name: result.figures(name) for name in words.ATTACKS if name in result.all_scores},
+        classes=classes[:CLASS_ROWS],
+        share_interval=share_interval,
+        exposed=list(exposed(result)),
     )
 
 
@@ -105,7 +102,5 @@ def shown(contents: dict[str, Any]) -> dict[str, Any]:
     image = Layout.of(tuple(values.shape)).to_space(values[None])[0]
     if image.ndim != 3 or len(image) > 4:
         return record | {"text": ", ".join(f"{each:g}" for each in values.flatten()[:200].tolist())}
-    file = io.BytesIO()
     shares = (image - image.min()) / (image.max() - image.min()).clamp_min(1e-30)
-    picture(to_bytes(shares.movedim(0, -1).numpy())).save(file, "png")
-    return record | {"picture": file.getvalue()}
+    return record | {"picture": png(to_bytes(shares.movedim(0, -1).numpy()))}

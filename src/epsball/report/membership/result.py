@@ -8,8 +8,10 @@ from typing import Any
 from epsball.privacy import metrics
 from epsball.privacy.exposure import Exposure
 from epsball.report.membership import words
+from epsball.report.membership.findings import findings
 from epsball.report.membership.gate import Decision, decide
-from epsball.report.summary import FORMAT, plain
+from epsball.report.parts.phrases import remarks
+from epsball.report.parts.store import stamped
 
 
 @dataclass(repr=False, eq=False)
@@ -32,10 +34,8 @@ class Membership(Exposure):
     def summary(self) -> dict[str, Any]:
         """The contents of results.json."""
         decision = self.decision
-        return plain(
+        return stamped(
             {
-                "format": FORMAT,
-                "tool": "epsball",
                 "kind": "membership",
                 "complete": True,
                 "stored": self.stored,
@@ -55,7 +55,7 @@ class Membership(Exposure):
                 "overlap": self.shared[self.setup.members :].sum(),
                 "blind": self.blind,
                 "likeness": self.likeness,
-                "findings": words.findings(self),
+                "findings": findings(self),
                 "setup": self.setup,
                 "cost": self.cost,
                 "model": self.card,
@@ -78,7 +78,7 @@ class Membership(Exposure):
             words.method(self),
             words.accuracy(self),
             words.CAVEAT,
-            *(f"{'Warning' if each.warning else 'Note'}: {each.text}" for each in words.findings(self)),
+            *remarks(findings(self)),
             decision and words.gate(decision, self.fail_over or 0),
         ]
         return "\n".join(filter(None, lines))

@@ -1,33 +1,29 @@
 """Saving a membership result, and loading it. It is JSON and plain arrays, so nothing in it is ever run."""
 
-import json
-import os
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from epsball.core.model import Card, Preprocessing
 from epsball.core.result import Finding, Provenance
 from epsball.privacy.checks import Blind, Likeness
 from epsball.privacy.contents import Stored
 from epsball.privacy.exposure import ClassFigures, Question, Spent
-from epsball.report.folder import DETAILS, REPORT, SAMPLES, SUMMARY, staged
-from epsball.report.membership import words
+from epsball.report.membership.findings import findings
 from epsball.report.membership.result import Membership
-from epsball.report.sheet import csv_bytes
-from epsball.report.store import loaded, rebuilt, with_tuples
+from epsball.report.parts.folder import DETAILS, REPORT, SAMPLES, SUMMARY, staged
+from epsball.report.parts.sheets import columns_csv
+from epsball.report.parts.store import card_of, rebuilt, write_report
 
 
 def save(result: Membership, folder: Path) -> Path:
-    from epsball.report.membership.page import render  # Matplotlib is slow to import, and loading needs none
+    from epsball.report.membership.page import render
 
     with staged(folder) as stage:
         arrays: dict[str, Any] = {"rows": result.rows, "shared": result.shared, **result.all_scores}
         np.savez_compressed(stage / DETAILS, **arrays)
         (stage / SAMPLES).write_bytes(samples_csv(result))
-        (stage / REPORT).write_bytes(render(result).encode(errors="backslashreplace"))
-        (stage / SUMMARY).write_text(json.dumps(result.summary(), indent=2, allow_nan=False) + "\n")
+        write_report(stage, render(result), result.summary())
     return folder / REPORT
 
 
@@ -41,11 +37,7 @@ def samples_csv(result: Membership) -> bytes:
         "in_both_sets": result.shared.astype(int).tolist(),
         **{name: [f"{each:.7g}" for each in scores] for name, scores in result.all_scores.items()},
     }
-    return csv_bytes([columns, *zip(*columns.values(), strict=True)])
-
-
-def load(folder: str | os.PathLike[str]) -> Membership:
-    return loaded(folder, assemble)
+    return columns_csv(columns)
 
 
 def assemble(folder: Path, summary: dict[str, Any]) -> Membership:
@@ -53,7 +45,7 @@ def assemble(folder: Path, summary: dict[str, Any]) -> Membership:
         arrays = dict(archive)
     if any(len(each) != summary["inputs"] for each in arrays.values()):
         raise ValueError(f"{DETAILS} and {SUMMARY} hold different numbers of records")
-    attacks, model = summary["attacks"], summary["model"]
+    attacks = summary["attacks"]
     checks = {"stored": Stored, "blind": Blind, "likeness": Likeness}
     result = Membership(
         summary["attack"],
@@ -64,17 +56,13 @@ def assemble(folder: Path, summary: dict[str, Any]) -> Membership:
         summary["accuracy"],
         [rebuilt(ClassFigures, each) for each in summary["per_class"]],
         rebuilt(Question, summary["setup"]),
-        rebuilt(
-            Card,
-            with_tuples(model)
-            | {"preprocessing": rebuilt(Preprocessing, with_tuples(model["preprocessing"]))},
-        ),
+        card_of(summary["model"]),
         rebuilt(Spent, summary["cost"]),
         rebuilt(Provenance, summary["provenance"]),
         **{name: summary[name] and rebuilt(kind, summary[name]) for name, kind in checks.items()},
         fail_over=summary["gate"] and summary["gate"]["fail_over"],
         contents={int(row): each for row, each in summary["contents"].items()},
     )
-    derived = {each.code for each in words.findings(result)}
+    derived = {each.code for each in findings(result)}
     result.findings = [rebuilt(Finding, each) for each in summary["findings"] if each["code"] not in derived]
     return result

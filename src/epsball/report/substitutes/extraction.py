@@ -1,6 +1,5 @@
 """The result of an extraction: the copy, and how good it is."""
 
-import json
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,15 +12,15 @@ from epsball.core.model import Card, Model
 from epsball.core.result import Cost, Finding, Outcome, Provenance, Setup
 from epsball.models import copies
 from epsball.models.torch import TorchModel
-from epsball.report import folder as folders
-from epsball.report.intervals import share_interval
-from epsball.report.store import loaded, rebuilt
+from epsball.report.parts import folder as folders
+from epsball.report.parts.folder import COPY
+from epsball.report.parts.intervals import share_interval
+from epsball.report.parts.phrases import remarks
+from epsball.report.parts.store import rebuilt, stamped, write_report
 from epsball.report.substitutes import words
-from epsball.report.summary import FORMAT, plain
 from epsball.substitutes.evidence import Evidence, Share
 from epsball.substitutes.student import Student
 
-COPY = "copy.pt2"
 CONTENTS = (COPY, *folders.CONTENTS)
 
 
@@ -84,10 +83,8 @@ class Extraction:
         """The contents of results.json."""
         share = self.evidence.curve[-1].agreement
         names = ("agreement", "accuracy", "training_queries", "target", "right", "evidence", "setup")
-        return plain(
+        return stamped(
             {
-                "format": FORMAT,
-                "tool": "epsball",
                 "kind": "extraction",
                 "complete": True,
                 "verdict": self.headline,
@@ -101,33 +98,29 @@ class Extraction:
 
     def save(self, folder: str | os.PathLike[str]) -> Path:
         """Write copy.pt2, the report and the figures into `folder`, and return the report's path."""
-        from epsball.report.substitutes.page import extraction_page  # Matplotlib is slow to import
+        from epsball.report.substitutes.page import extraction_page
 
         with folders.staged(Path(folder), CONTENTS) as stage:
             (stage / COPY).write_bytes(self.archive())
-            (stage / folders.REPORT).write_bytes(extraction_page(self).encode(errors="backslashreplace"))
-            (stage / folders.SUMMARY).write_text(json.dumps(self.summary(), indent=2, allow_nan=False) + "\n")
+            write_report(stage, extraction_page(self), self.summary())
         return Path(folder) / folders.REPORT
 
     def __str__(self) -> str:
-        return "\n".join([self.headline, *self.explanation, *words.findings(self.findings)])
+        return "\n".join([self.headline, *self.explanation, *remarks(self.findings)])
 
     def __repr__(self) -> str:
         return f"Extraction(agreement={self.agreement:.4g}, training_queries={self.training_queries})"
 
 
-def load(folder: str | os.PathLike[str]) -> Extraction:
-    def assemble(folder: Path, summary: dict[str, Any]) -> Extraction:
-        content = (folder / COPY).read_bytes()
-        model = copies.open_exported(folder / COPY, Card(str(folder / COPY)), None, trust=False)
-        setup, cost, provenance = (
-            rebuilt(kind, summary[kind.__name__.lower()]) for kind in (Setup, Cost, Provenance)
-        )
-        module = vars(getattr(model, "inner", model))["module"]  # a table's copy wraps the exported one
-        return Extraction(
-            model, module, summary["target"], Share(**summary["right"]),
-            Evidence.from_json(summary["evidence"]), setup, cost, provenance,
-            [rebuilt(Finding, each) for each in summary["findings"]], lambda: content,
-        )  # fmt: skip
-
-    return loaded(folder, assemble)
+def assemble(folder: Path, summary: dict[str, Any]) -> Extraction:
+    content = (folder / COPY).read_bytes()
+    model = copies.open_exported(folder / COPY, Card(str(folder / COPY)), None, trust=False)
+    setup, cost, provenance = (
+        rebuilt(kind, summary[kind.__name__.lower()]) for kind in (Setup, Cost, Provenance)
+    )
+    module = vars(getattr(model, "inner", model))["module"]  # a table's copy wraps the exported one
+    return Extraction(
+        model, module, summary["target"], Share(**summary["right"]),
+        Evidence.from_json(summary["evidence"]), setup, cost, provenance,
+        [rebuilt(Finding, each) for each in summary["findings"]], lambda: content,
+    )  # fmt: skip

@@ -1,6 +1,5 @@
 """The reports of a transfer and of an extraction."""
 
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -8,67 +7,42 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
 from epsball.core.result import Setup
-from epsball.report import page, plots
-from epsball.report import words as usual
-from epsball.report.intervals import share_interval
-from epsball.report.page import Tile
-from epsball.report.result import Result
+from epsball.report.parts import html, plots
+from epsball.report.parts.intervals import share_interval
+from epsball.report.parts.phrases import Tile
+from epsball.report.search.page.report import render
 from epsball.report.substitutes import words
-from epsball.substitutes.evidence import Evidence, Share
+from epsball.report.substitutes.extraction import Extraction
+from epsball.report.substitutes.transfer import TransferResult
+from epsball.substitutes.evidence import Evidence
 
 STAGE_ROWS = 8
 
 
-def transfer_page(result: Result, evidence: Evidence) -> str:
-    def threat_model(setup: Setup) -> dict[str, str]:
-        return usual.threat_model(setup) | {"Knowledge": words.holdings(evidence, setup.access)}
-
-    own = {
-        "headline": lambda result: words.headline(result, evidence),
-        "explanation": lambda result: words.explanation(result, evidence),
-        "caveats": words.caveats,
-        "threat_model": threat_model,
-    }
-    right = Share(int(result.right.sum()), result.inputs)
-    tiles = tiles_of(
-        {
-            "Clean accuracy": right if result.setup.labelled else Share(),
-            "The copy agrees": evidence.curve[-1].agreement if evidence.curve else Share(),
-            "Random changes work": evidence.noise,
-            "Transfer rate": evidence.makers[-1].fools[-1],
-        }
-    )
-    extra = [f"eps={result.setup.eps!r}", f"norm={result.setup.norm!r}"]
-    extra += ["target=target"] * result.setup.targeted + ["substitutes=substitutes"] * bool(evidence.ready)
-    return page.render(
+def transfer_page(result: TransferResult) -> str:
+    setup, evidence = result.setup, result.evidence
+    extra = [f"eps={setup.eps!r}", f"norm={setup.norm!r}"]
+    extra += ["target=target"] * setup.targeted + ["substitutes=substitutes"] * bool(evidence.ready)
+    return render(
         result,
         "transfer.html",
-        words=SimpleNamespace(**vars(usual) | own),
-        tiles=tiles,
         budgets=[],  # no input has queries of its own to plot
-        call=python_call(result.setup, evidence, extra),
+        call=python_call(setup, evidence, extra),
         **learning(evidence),
     )
 
 
-def extraction_page(result: Any) -> str:
-    last, labelled = result.evidence.curve[-1], result.setup.labelled
-    shares = {"The model's accuracy": result.right, "The copy's accuracy": last.accuracy} if labelled else {}
+def extraction_page(result: Extraction) -> str:
+    setup, last = result.setup, result.evidence.curve[-1]
+    shares = {"The model's accuracy": result.right, "The copy's accuracy": last.accuracy}
     tiles = [
         Tile("Training queries", f"{result.training_queries:,}", f"{result.cost.forward:,} in all"),
-        *tiles_of(shares | {"The copy agrees": last.agreement}),
+        *words.share_tiles((shares if setup.labelled else {}) | {"The copy agrees": last.agreement}),
     ]
-    call = python_call(result.setup, result.evidence, [])
-    template = page.environment().get_template("extraction.html")
-    return template.render(
-        result=result, setup=result.setup, tiles=tiles, call=call, **learning(result.evidence)
+    call = python_call(setup, result.evidence, [])
+    return html.render(
+        "extraction.html", result=result, setup=setup, tiles=tiles, call=call, **learning(result.evidence)
     )
-
-
-def tiles_of(shares: dict[str, Share]) -> list[Tile]:
-    return [
-        Tile(name, words.rate(share), words.interval(share)) for name, share in shares.items() if share.total
-    ]
 
 
 def learning(evidence: Evidence) -> dict[str, Any]:

@@ -1,18 +1,17 @@
 """The result of a transfer."""
 
 import math
-import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from epsball.core.result import Outcome
-from epsball.report import store
-from epsball.report.result import Result
+from epsball.report.parts.phrases import Tile
+from epsball.report.parts.store import plain
+from epsball.report.search.files import reading
+from epsball.report.search.result import Result
 from epsball.report.substitutes import words
-from epsball.report.summary import plain
-from epsball.report.words import incompleteness
-from epsball.substitutes.evidence import Evidence
+from epsball.substitutes.evidence import Evidence, Share
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -44,31 +43,43 @@ class TransferResult(Result):
     def training_queries(self) -> int:
         return self.evidence.training_queries
 
+    @property
+    def headline(self) -> str:
+        return words.headline(self, self.evidence)
+
+    @property
+    def explanation(self) -> list[str]:
+        return words.explanation(self, self.evidence)
+
+    @property
+    def caveats(self) -> list[str]:
+        return words.caveats(self)
+
+    @property
+    def threat_model(self) -> dict[str, str]:
+        return super().threat_model | {"Knowledge": words.holdings(self.evidence, self.setup.access)}
+
+    @property
+    def tiles(self) -> list[Tile]:
+        evidence, right = self.evidence, Share(int(self.right.sum()), self.inputs)
+        return words.share_tiles(
+            {
+                "Clean accuracy": right if self.setup.labelled else Share(),
+                "The copy agrees": evidence.curve[-1].agreement if evidence.curve else Share(),
+                "Random changes work": evidence.noise,
+                "Transfer rate": evidence.makers[-1].fools[-1],
+            }
+        )
+
     def summary(self) -> dict[str, Any]:
         names = ("transfer_rate", "noise_rate", "agreement", "training_queries", "evidence")
-        own: dict[str, Any] = {name: getattr(self, name) for name in names} | {"success_by_queries": []}
-        return super().summary() | plain(
-            {"kind": "transfer", "verdict": words.headline(self, self.evidence), **own}
-        )
+        own = plain({name: getattr(self, name) for name in names})
+        return super().summary() | {"kind": "transfer", "success_by_queries": [], **own}
 
-    def save(self, folder: str | os.PathLike[str]) -> Path:
-        from epsball.report.substitutes.page import transfer_page  # Matplotlib is slow to import
-        from epsball.report.writing import save
+    def page(self) -> str:
+        from epsball.report.substitutes.page import transfer_page
 
-        return save(self, Path(folder), lambda result: transfer_page(result, self.evidence))
-
-    def __str__(self) -> str:
-        unfinished = incompleteness(self)
-        return "\n".join(
-            [
-                *([f"Incomplete: {unfinished}"] if unfinished else []),
-                words.headline(self, self.evidence),
-                *words.explanation(self, self.evidence),
-                *words.caveats(self),
-                *words.findings(self.findings),
-                *(gate.sentence(self) for gate in self.gates),
-            ]
-        )
+        return transfer_page(self)
 
     def __repr__(self) -> str:
         figures = f"transfer_rate={self.transfer_rate:.4g}, noise_rate={self.noise_rate:.4g}"
@@ -77,8 +88,5 @@ class TransferResult(Result):
         return f"TransferResult(inputs={self.inputs}, {figures}, {spent}{state})"
 
 
-def load(folder: str | os.PathLike[str]) -> TransferResult:
-    def assemble(folder: Path, summary: dict[str, Any]) -> TransferResult:
-        return TransferResult.of(store.assemble(folder, summary), Evidence.from_json(summary["evidence"]))
-
-    return store.loaded(folder, assemble)
+def assemble(folder: Path, summary: dict[str, Any]) -> TransferResult:
+    return TransferResult.of(reading.assemble(folder, summary), Evidence.from_json(summary["evidence"]))

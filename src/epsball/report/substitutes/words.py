@@ -2,10 +2,9 @@
 
 from dataclasses import replace
 
-from epsball.core.result import Finding, Outcome
-from epsball.report import words
-from epsball.report.intervals import share_interval
-from epsball.report.phrases import counted, percent
+from epsball.core.result import Outcome
+from epsball.report.parts.phrases import Tile, counted, interval, percent
+from epsball.report.search import threat, words
 from epsball.substitutes.evidence import Evidence, Share
 
 RECIPES = {
@@ -19,13 +18,15 @@ def rate(share: Share) -> str:
     return percent(share.rate) if share.total else "–"
 
 
-def interval(share: Share) -> str:
-    low, high = share_interval(share.hits, share.total)
-    return f"95% interval {percent(low)} to {percent(high)}"
+def share_tiles(shares: dict[str, Share]) -> list[Tile]:
+    return [
+        Tile(name, rate(each), interval(each.hits, each.total)) for name, each in shares.items() if each.total
+    ]
 
 
 def tally(share: Share) -> str:
-    return f"{share.hits:,} of {counted(share.total, 'input')} ({rate(share)}; {interval(share)})"
+    doubt = interval(share.hits, share.total)
+    return f"{share.hits:,} of {counted(share.total, 'input')} ({rate(share)}; {doubt})"
 
 
 def queries(count: int) -> str:
@@ -56,7 +57,7 @@ def headline(outcome: Outcome, evidence: Evidence) -> str:
         return words.headline(outcome)
     effect = "made the model give the target class on" if outcome.setup.targeted else "fooled the model on"
     cost = f", after {queries(evidence.training_queries)}" if evidence.training_queries else ""
-    within = words.radius(outcome.setup)
+    within = threat.radius(outcome.setup)
     return f"Within {within}, an outsider {effect} {rate(share)} of the inputs attacked{cost}."
 
 
@@ -81,7 +82,7 @@ def explanation(outcome: Outcome, evidence: Evidence) -> list[str]:
         said.append(
             f"Unchanged, the model is right on {tally(Share(int(outcome.right.sum()), outcome.inputs))}."
         )
-    return [*said, *filter(None, [words.radius_in_effect(outcome.setup)])]
+    return [*said, *filter(None, [threat.radius_in_effect(outcome.setup)])]
 
 
 def caveats(outcome: Outcome) -> list[str]:
@@ -91,7 +92,3 @@ def caveats(outcome: Outcome) -> list[str]:
         *usual,
         "A better substitute may fool more, and someone with the weights far more: an audit tests that.",
     ]
-
-
-def findings(found: list[Finding]) -> list[str]:
-    return [f"{'Warning' if each.warning else 'Note'}: {each.text}" for each in found]
