@@ -1,6 +1,8 @@
 """A stop sign read as a speed limit: by a faint change, and by a sticker that holds as the view moves.
 
-python examples/stop_sign.py signs.onnx GTSRB/Final_Training/Images --limit 20
+    python examples/stop_sign.py signs.onnx GTSRB/Final_Training/Images --limit 20
+
+The data is GTSRB (Stallkamp, Schlipsing, Salmen and Igel).
 """
 
 import argparse
