@@ -92,6 +92,21 @@ def test_limit_is_a_seeded_sample_in_data_order(kinds):
         assert len(read(data, limit=99)[2]) == 40
 
 
+def test_only_keeps_one_class_between_rows_and_limit(kinds):
+    for kind, data in kinds.items():
+        if "stream" not in kind:
+            assert read(data, rows="10:20", only="dog")[1:] == ([1] * 4, [10, 13, 16, 19]), kind
+            assert read(data, only="dog", limit=3)[1] == [1] * 3, kind
+    with pytest.raises(InputError, match="stream"):
+        read(kinds["stream"], only="dog")
+
+
+@pytest.mark.parametrize("form", ["%d", "%.1f", "%.18e", "%.0E"])
+def test_labels_and_rows_as_savetxt_writes_them(tmp_path, form):
+    np.savetxt(tmp_path / "y.txt", Y, form), np.savetxt(tmp_path / "rows.txt", [2, 4], form)
+    assert read(X, tmp_path / "y.txt", rows=tmp_path / "rows.txt")[1:] == ([2, 1], [2, 4])
+
+
 def test_results_follow_the_container(kinds):
     as_numpy = {kind: open_data(data, card=CARD).as_numpy for kind, data in kinds.items()}
     assert not any(as_numpy[kind] for kind in ("tensors", "dataset", "shuffled loader", "stream"))

@@ -259,6 +259,9 @@ def test_names_may_start_with_numbers_and_a_heading_is_not_guessed(tmp_path):
     path.write_text("label\ncat\ndog")
     with pytest.raises(InputError, match="heading"):
         read_classes(path)
+    path.write_text("id,name\n")
+    with pytest.raises(InputError, match="headings and no classes"):
+        read_classes(path)
     (table := tmp_path / "c.csv").write_text("0,cat,checked\n1,dog,checked")
     with pytest.raises(InputError, match="Keep one column"):
         read_classes(table)

@@ -41,6 +41,7 @@ SAVED = {
     "question marks": CLEAN.replace(",,", ",?,"),
     "no header": BODY,
     "pandas' index": DATA[:40].to_csv(),
+    "numbers for names": CLEAN.replace(HEADER, "400,402,404,406,region,class"),
 }
 
 
@@ -59,6 +60,9 @@ def test_a_table_as_people_save_it_reads_as_a_clean_one(text, tmp_path):
         (CLEAN + '"1,234.5",30,0.5,1,east,fine\n', "line 42 has '1,234.5'"),
         (CLEAN + "1,30,0.5,1,east,\n", "Line 42 has no label"),
         (CLEAN.replace("age", "amount"), "amount more than once"),
+        (CLEAN + "1,30,0.5,1,east,Fine.\n", "'Fine.' and 'fine' may be one class or two"),
+        (CLEAN + "1_0,30,0.5,1,east,fine\n", "line 42 has '1_0'"),
+        ("#DIV/0!,30,0.5,1,east,fine\n" + BODY, "line 1 has '#DIV/0!'"),
         (HEADER, "no rows"),
         ("", "is empty"),
     ],
@@ -67,6 +71,43 @@ def test_a_broken_table_gets_a_message_that_names_the_cause(text, message, tmp_p
     (tmp_path / "data.csv").write_text(text)
     with pytest.raises(epsball.InputError, match=message):
         opened(tmp_path / "data.csv", label="last")
+
+
+@pytest.mark.parametrize("form", ["%Y-%m-%d", "%d.%m.%Y", "%m/%d/%y %H:%M", "%d %b %Y"])
+def test_dates_in_a_file_are_held_fixed(form, tmp_path):
+    x = X[:40].assign(since=pd.date_range("2020-01-01", periods=40))
+    x.to_csv(tmp_path / "data.csv", index=False, date_format=form)
+    columns = opened(tmp_path / "data.csv").records.table.columns
+    assert [each.name for each in columns if each.rule == "fixed"] == ["since"]
+
+
+def test_an_empty_column_keeps_its_place_where_places_are_names(tmp_path):
+    (tmp_path / "data.csv").write_text("1,,5,\n2,,6,\n3,,7,\n")
+    assert opened(tmp_path / "data.csv").records.frame[2].tolist() == [5, 6, 7]
+
+
+def test_a_label_is_matched_whatever_its_case_but_not_whatever_its_sign():
+    def labels(model, x, y):
+        model = epsball.load_model(model)
+        return next(open_data(x, y, card=model.card, model=model).batches()).y.tolist()
+
+    assert labels(MODEL, X, [Y[0].upper(), *Y[1:]]) == labels(MODEL, X, Y)
+    x, y = X[["age"]], 1 + (Y == "fraud")
+    assert labels(LogisticRegression().fit(x, y), x, [-1, *y[1:]])[0] == 2  # a class that training never saw
+
+
+def test_an_empty_constraints_file_is_refused(tmp_path):
+    (tmp_path / "rules.toml").touch()
+    with pytest.raises(epsball.InputError, match="is empty"):
+        opened(X, constraints=tmp_path / "rules.toml")
+
+
+def test_one_hot_groups_are_found_side_by_side_and_behind_other_flags():
+    draw = np.random.default_rng(0).integers
+    groups = [np.eye(size, dtype=int)[draw(size, size=200)] for size in (5, 3, 4)]
+    x = np.hstack([groups[0][:, 1:], groups[1], groups[2], draw(2, size=(200, 2))])
+    found = opened(x, constraints={}).records.table.one_hot
+    assert [each.columns for each in found] == [[4, 5, 6], [7, 8, 9, 10]]
 
 
 def test_an_archive_that_expands_without_end_is_refused(tmp_path):

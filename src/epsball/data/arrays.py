@@ -26,8 +26,8 @@ def rows_per_batch(row_bytes: int) -> int:
 
 def open_array(x: Tensor | np.ndarray, y: Any, card: Card, selection: Selection, name: str = "") -> Source:
     check_rows(tuple(x.shape), x.dtype)
-    chosen = selection.pick(len(x))
     labels = class_numbers(y, len(x), card)
+    chosen = selection.pick(len(x), labels, card)
 
     def batches() -> Iterator[Batch]:
         if isinstance(x, Tensor) and selection.everything:

@@ -5,6 +5,7 @@ from itertools import chain, islice
 from typing import Any
 
 import numpy as np
+import torch
 from PIL import Image
 from torch import Tensor
 from torch.utils.data import BatchSampler, DataLoader, RandomSampler, SequentialSampler
@@ -102,11 +103,10 @@ def _indexed(
     if not hasattr(dataset, "__len__"):
         raise InputError(f"{name} has no length. Give it a __len__, or make it an IterableDataset.")
     labels = class_numbers(y, len(dataset), card)
-    chosen = selection.pick(len(dataset))
     renumbered = None if y is not None else _renumbering(dataset, card)
 
-    def batches(part: slice = slice(None)) -> Iterator[Batch]:
-        wanted, end = chosen[part], 0
+    def rows_from(wanted: np.ndarray) -> Iterator[Batch]:
+        end = 0
         for x, carried in _guarded(lambda: read(wanted), name, selection.seed):
             start, end = end, end + len(x)
             rows = wanted[start:end]
@@ -119,6 +119,17 @@ def _indexed(
                 f"{name} did not give one input per row. If its collate_fn adds or drops rows, give "
                 "iter(loader) instead."
             )
+
+    known = labels
+    if known is None and selection.only is not None:  # only reading an item shows its label
+        for batch in rows_from(selection.among(len(dataset))):
+            if batch.y is not None:
+                known = torch.full((len(dataset),), -1) if known is None else known
+                known[batch.rows] = batch.y
+    chosen = selection.pick(len(dataset), known, card)
+
+    def batches(part: slice = slice(None)) -> Iterator[Batch]:
+        return rows_from(chosen[part])
 
     text = "The dataset numbers its classes differently from the model, so they were matched by name."
     findings = [] if renumbered is None else [Finding("classes-matched", text)]
@@ -142,6 +153,8 @@ def _renumbering(dataset: Any, card: Card) -> Tensor | None:
 def _streamed(
     data: Any, read: Callable[[], Iterator[Pair]], y: Any, card: Card, selection: Selection
 ) -> Source:
+    if selection.only is not None:
+        raise InputError("only= reads the data twice, which a stream does not allow. Filter it beforehand.")
     name = type(data).__name__
     labels = class_numbers(y, None, card)
 

@@ -51,7 +51,7 @@ def open_folder(root: Path, y: Any, card: Card, selection: Selection) -> Source:
     if strays:
         text = f"Skipped {len(strays):,} stray {'file' if len(strays) == 1 else 'files'}: {some(strays, 3)}."
         findings.append(Finding("stray-files", text))
-    source = _open(str(root), root, files, y, card, selection)
+    source = _open(str(root), root, files, y, replace(card, classes=classes or card.classes), selection)
     return replace(source, classes=classes, findings=findings + source.findings)
 
 
@@ -87,7 +87,7 @@ def _survey(root: Path) -> tuple[list[str], list[str], list[str]]:
 
 def _open(name: str, root: Path, files: list[str], y: Any, card: Card, selection: Selection) -> Source:
     labels = class_numbers(y, len(files), card)
-    chosen = selection.pick(len(files), files)
+    chosen = selection.pick(len(files), labels, card, files)
     # Reading every header now refuses a bad file before the audit has spent anything.
     headers = [images.header(root / files[row]) for row in chosen]
     channels = card.preprocessing.channels

@@ -12,7 +12,7 @@ from epsball.core.model import Card
 from epsball.data.names import numbers_for
 from epsball.models.estimators import FittedCard
 from epsball.models.estimators.structure import class_text
-from epsball.models.text import entries, read_text
+from epsball.models.text import entries, read_text, whole
 from epsball.models.wording import cause, some
 
 
@@ -30,11 +30,12 @@ def class_numbers(y: Any, size: int | None, card: Card) -> Tensor | None:
 
 
 def rows_of_class(only: Any, labels: Tensor | None, card: Card, among: np.ndarray) -> tuple[int, np.ndarray]:
-    """The number of the class `only`, and those of the rows `among` that have it, given their `labels`."""
+    """The number of the class `only`, and the rows `among` that have it. `labels` has every row's."""
     if labels is None:
         raise InputError(
             "--only picks inputs by their labels, and the data has none. For a table, add --label."
         )
+    labels = labels[among]
     (number,) = numbers_for([class_text(only)], card)
     if number is None or not bool((labels == number).any()):
         names = [card.classes[each] if card.classes else each for each in labels.unique().tolist()]
@@ -45,7 +46,9 @@ def rows_of_class(only: Any, labels: Tensor | None, card: Card, among: np.ndarra
 
 
 def from_lines(path: Path) -> list[str]:
-    return list(entries(read_text(path)).values())
+    lines = entries(read_text(path)).values()
+    # Whole numbers lose any fraction or exponent. Others stay as they are, since 007 may be a name.
+    return [line if line.isdecimal() or whole(line) is None else str(whole(line)) for line in lines]
 
 
 def _array(y: Any) -> np.ndarray:

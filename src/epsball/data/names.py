@@ -16,7 +16,8 @@ MEND = "Name the folders by class number, or list the model's classes in order w
 
 
 def _plain(name: str) -> str:
-    return " ".join(re.sub("[_-]", " ", unicodedata.normalize("NFKC", name)).casefold().split())
+    """A hyphen counts as a space only between words: -1 is not 1, and nor is the grade B- a B."""
+    return " ".join(re.sub(r"_|\b-\b", " ", unicodedata.normalize("NFKC", name)).casefold().split())
 
 
 @lru_cache(maxsize=4)
@@ -53,6 +54,19 @@ def numbers_for(names: Sequence[str], card: Card) -> list[int | None]:
     if all(name.removeprefix("-").isdecimal() for name in card.classes or ("",)):
         return found
     return [int(name) if name.isdecimal() else number for name, number in zip(names, found, strict=True)]
+
+
+def check_distinct(names: Sequence[str]) -> None:
+    """Before names are numbered by their order: a second spelling of one would shift all that follow it."""
+    seen: dict[str, str] = {}
+    for name in names:
+        # The letters a and A may well be two classes.
+        key = name if len(name) == 1 else unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+        if (first := seen.setdefault(key, name)) != name:
+            raise InputError(
+                f"The labels {first!r} and {name!r} may be one class or two. Spell them alike, or list the "
+                "model's classes in order with --classes."
+            )
 
 
 def folder_classes(names: list[str], empty: list[str], card: Card) -> tuple[list[int], Finding | None]:

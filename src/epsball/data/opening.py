@@ -7,17 +7,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from PIL import Image
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset, IterableDataset
 
 from epsball.core.errors import InputError
 from epsball.core.model import Card, Model
-from epsball.core.source import Source, joined
+from epsball.core.source import Source
 from epsball.data import arrays, datasets, folders, idx, npz
 from epsball.data.images import is_image_name
-from epsball.data.labels import from_lines, rows_of_class
+from epsball.data.labels import from_lines
 from epsball.data.selection import Selection
 from epsball.data.tables import is_table
 
@@ -42,7 +41,7 @@ def open_data(
     `rows` picks rows, in the order given; `only` keeps those of one class; `limit` then takes a seeded
     random sample. `label` and `constraints` are for tables, as is `model`, which may know its columns.
     """
-    selection = Selection(limit, rows, seed)
+    selection = Selection(limit, rows, seed, only)
     if y is None and _is_pair(x):
         x, y = x
     table = is_table(x) or (constraints is not None and isinstance(x, Tensor | np.ndarray))
@@ -51,23 +50,14 @@ def open_data(
     if table:
         from epsball.data.tables.opening import open_table
 
-        return open_table(
-            _existing(x) if _is_path(x) else x, y, card, selection, model, label, constraints, only
-        )
-    if label is not None or constraints is not None:
+        source = open_table(_existing(x) if _is_path(x) else x, y, card, selection, model, label, constraints)
+    elif label is not None or constraints is not None:
         raise InputError(
             "--label and --constraints are for tables: CSV, Parquet or a data frame. Leave them out."
         )
-    if only is None:
-        return _open(x, y, card, selection)
-    whole = _open(x, y, card, Selection(None, rows, seed))
-    if whole.size is None:
-        raise InputError("only= reads the data twice, which a stream does not allow. Filter it beforehand.")
-    listed = joined([replace(batch, x=torch.zeros(len(batch.x))) for batch in whole.batches()])
-    number, chosen = rows_of_class(
-        only, listed.y, replace(card, classes=card.classes or whole.classes), listed.rows
-    )
-    return replace(_open(x, y, card, Selection(limit, chosen, seed)), only=number)
+    else:
+        source = _open(x, y, card, selection)
+    return source if only is None else replace(source, only=selection.number)
 
 
 def _open(x: Any, y: Any, card: Card, selection: Selection) -> Source:

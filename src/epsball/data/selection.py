@@ -1,4 +1,4 @@
-"""Which rows to read: `rows` and `limit`."""
+"""Which rows to read: `rows`, `only` and `limit`."""
 
 import os
 import re
@@ -12,7 +12,9 @@ import numpy as np
 from torch import Tensor
 
 from epsball.core.errors import InputError
-from epsball.models.text import bare, entries, read_text
+from epsball.core.model import Card
+from epsball.data.labels import rows_of_class
+from epsball.models.text import bare, entries, read_text, whole
 from epsball.models.wording import some
 
 SLICE = re.compile(r"\s*(-?\d+)?\s*:\s*(-?\d+)?\s*(?::\s*(-?\d+)?\s*)?")
@@ -21,22 +23,39 @@ FORMS = "Give a slice such as :1000, numbers such as 3,7,9, or a file with a row
 
 
 class Selection:
-    def __init__(self, limit: int | None, rows: Any, seed: int) -> None:
+    def __init__(self, limit: int | None, rows: Any, seed: int, only: Any = None) -> None:
         if limit is not None and (not isinstance(limit, Integral) or limit < 1):
             raise InputError(f"--limit must be a whole number of inputs, 1 or more, not {limit!r}.")
         self.limit = limit
         self.rows = None if rows is None else _parse(rows)
-        self.seed = seed
+        self.seed, self.only = seed, only
+        self.number: int | None = None  # of the class `only`, once rows have been picked
 
     @property
     def everything(self) -> bool:
-        return self.rows is None and self.limit is None
+        return self.rows is None and self.limit is None and self.only is None
 
     def generator(self) -> np.random.Generator:
         return np.random.default_rng(self.seed % 2**64)
 
-    def pick(self, size: int, files: Sequence[str] | None = None) -> np.ndarray:
-        """The chosen rows' numbers, of data with `size` rows."""
+    def pick(
+        self,
+        size: int,
+        labels: Tensor | None = None,
+        card: Card | None = None,
+        files: Sequence[str] | None = None,
+    ) -> np.ndarray:
+        """The chosen rows' numbers, of data with `size` rows. `labels` and `card` are needed for `only`."""
+        chosen = self.among(size, files)
+        if self.only is not None:
+            assert card is not None
+            self.number, chosen = rows_of_class(self.only, labels, card, chosen)
+        if self.limit is None or self.limit >= len(chosen):
+            return chosen
+        return chosen[np.sort(self.generator().choice(len(chosen), self.limit, replace=False))]
+
+    def among(self, size: int, files: Sequence[str] | None = None) -> np.ndarray:
+        """What `rows` leaves to pick from."""
         if size == 0:
             raise InputError("The data has no rows. Give at least one input.")
         if isinstance(self.rows, slice):
@@ -45,12 +64,7 @@ class Selection:
             chosen = np.arange(size) if self.rows is None else self.listed(size, files)
         if len(chosen) == 0:
             raise InputError(f"--rows picks none of the {size:,} rows. {FORMS}")
-        return self.sample(chosen)
-
-    def sample(self, chosen: np.ndarray) -> np.ndarray:
-        if self.limit is None or self.limit >= len(chosen):
-            return chosen
-        return chosen[np.sort(self.generator().choice(len(chosen), self.limit, replace=False))]
+        return chosen
 
     def listed(self, size: int | None, files: Sequence[str] | None = None) -> np.ndarray:
         """The rows that were listed one by one, each once."""
@@ -107,11 +121,10 @@ def _entry(entry: Any) -> int | str:
     """A row number, or else a file name."""
     if isinstance(entry, bool | np.bool_):
         return bool(entry)
+    if isinstance(entry, int):
+        return entry
     text = bare(str(entry.item() if isinstance(entry, Tensor) else entry))
-    # np.savetxt writes 7 as 7.000000000000000000e+00, whereas 7.000 may be seven thousand.
-    if re.fullmatch(r"[+-]?\d+(\.0{1,2})?|\d\.\d+e\+\d\d", text) and float(text).is_integer():
-        return int(float(text))
-    return text
+    return text if (number := whole(text)) is None else number
 
 
 def _tails(path: str) -> list[str]:

@@ -89,7 +89,7 @@ class Stored:
 def open_stored(x: Stored, y: Any, card: Card, selection: Selection, name: str) -> Source:
     check_rows(x.shape, x.dtype)
     labels = class_numbers(y, x.shape[0], card)
-    chosen = selection.pick(x.shape[0])
+    chosen = selection.pick(x.shape[0], labels, card)
 
     def every_row() -> Iterator[Batch]:
         end = 0

@@ -1,5 +1,6 @@
 """Small text files that people write by hand."""
 
+import re
 from pathlib import Path
 
 from epsball.core.errors import InputError
@@ -19,6 +20,13 @@ def entries(text: str) -> dict[int, str]:
     lines = {number: line.strip() for number, line in enumerate(text.splitlines(), 1)}
     kept = {number: bare(line) for number, line in lines.items() if line.split(" ")[0] != "#"}
     return {number: line for number, line in kept.items() if line}
+
+
+def whole(entry: str) -> int | None:
+    """The whole number that an entry spells, if it does."""
+    # np.savetxt writes 7 as 7.000000000000000000e+00, whereas 7.000 may be seven thousand.
+    spelt = re.fullmatch(r"[+-]?(\d+(\.0{1,2})?|\d(\.\d+)?[eE]\+\d\d)", entry)
+    return int(float(entry)) if spelt and float(entry).is_integer() else None
 
 
 def bare(entry: str) -> str:

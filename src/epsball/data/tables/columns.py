@@ -1,7 +1,6 @@
 """Learning what each column holds, from the whole table and the constraints."""
 
 from collections.abc import Iterator
-from itertools import groupby
 from numbers import Integral
 from typing import Any
 
@@ -10,8 +9,9 @@ import pandas as pd
 
 from epsball.core.errors import InputError
 from epsball.core.result import Finding
-from epsball.core.table import Column, OneHot, Table
+from epsball.core.table import Column, Table
 from epsball.data.tables.constraints import Constraints
+from epsball.data.tables.spelling import are_dates
 from epsball.models.estimators.structure import class_text
 from epsball.models.wording import some
 
@@ -122,59 +122,11 @@ def as_categories(
     blank = marks[0] if marks and dtype != "category" and not values.isna().any() else None
     kinds = [each for each in kinds if each != blank]
     cells = positions(values, kinds)
-    rule = "fixed" if len(kinds) > MOST_CATEGORIES else rule
+    dates = not known and values.name not in rules.lists["categories"] and are_dates(kinds)
+    rule = "fixed" if dates or len(kinds) > MOST_CATEGORIES else rule
     return Column(name, dtype, rule, kinds, blank, getattr(values.dtype, "ordered", False)), cells
 
 
 def positions(values: pd.Series, kinds: list[Any]) -> np.ndarray:
     found = pd.Index(kinds, dtype=object).get_indexer(values.astype(object))
     return np.where(found < 0, np.nan, found)
-
-
-def one_hot_groups(columns: list[Column], cells: np.ndarray, declared: list[list[int]]) -> list[OneHot]:
-    """Those declared, and runs of 0/1 columns that cannot exclude each other by chance."""
-    binary = (np.isin(cells, (0, 1)) | np.isnan(cells)).all(0) & [each.whole for each in columns]
-    cells, groups = np.nan_to_num(cells), list(declared)
-    for group in declared:
-        if len(group) < 2 or not binary[group].all() or (cells[:, group].sum(1) > 1).any():
-            raise InputError(
-                f"The columns {[columns[at].name for at in group]} are not one-hot: "
-                "they must hold 0 or 1, with "
-                "at most one 1 in a row. Give each group as a list of its own, or as a "
-                "pattern such as colour_*."
-            )
-        binary[group] = False
-
-    def stem(at: int) -> str:
-        return str(columns[at].name).replace("=", "_").rpartition("_")[0]
-
-    def keep(group: list[int]) -> None:
-        counts, sums = cells[:, group].sum(0), cells[:, group].sum(1)
-        clashes = (counts.sum() ** 2 - (counts**2).sum()) / 2 / len(cells)  # were they independent
-        named = bool(stem(group[0])) and len(set(map(stem, group))) == 1
-        if len(group) > 1 and sums.max() == 1 and (clashes >= 5 or (named and sums.min() == 1)):
-            groups.append(group)
-            binary[group] = False
-
-    for start in range(len(columns)):  # exactly one in every row
-        end, sums = start, np.zeros(len(cells))
-        while end < len(columns) and binary[end] and sums.max() <= 1 and sums.min() < 1:
-            sums, end = sums + cells[:, end], end + 1
-        # A category that these rows lack leaves a column of zeros, which only its name ties to the group.
-        while (
-            start < end < len(columns)
-            and binary[end]
-            and not cells[:, end].any()
-            and stem(end) == stem(start) != ""
-        ):
-            end += 1
-        if (
-            end > start + 1
-            and sums.min() == 1
-            and (cells[:, start].any() or stem(start) == stem(start + 1) != "")
-        ):
-            keep(list(range(start, end)))
-    for name, members in groupby(np.flatnonzero(binary).tolist(), stem):  # at most one
-        if name:
-            keep(list(members))
-    return [OneHot(group, bool((cells[:, group].sum(1) == 0).any())) for group in groups]

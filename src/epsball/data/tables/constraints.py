@@ -23,13 +23,16 @@ def read_constraints(given: Any) -> dict[str, Any]:
     """As plain JSON, with None for an infinite bound."""
     if isinstance(given, str | os.PathLike):
         path = Path(given).expanduser()
-        text = read_text(path)
+        text, is_json = read_text(path), path.suffix.lower() == ".json"
+        mend = (
+            'Write JSON, such as: {"fixed": ["age"]}' if is_json else 'Write TOML, such as: fixed = ["age"]'
+        )
+        if not text.strip():
+            raise InputError(f"{path} is empty, so it would constrain nothing. {mend}")
         try:
-            given = (json.loads if path.suffix.lower() == ".json" else tomllib.loads)(text)
+            given = (json.loads if is_json else tomllib.loads)(text)
         except ValueError as error:
-            raise InputError(
-                f'Cannot read {path} ({cause(error)}). Write TOML, such as: fixed = ["age", "country"]'
-            ) from error
+            raise InputError(f"Cannot read {path} ({cause(error)}). {mend}") from error
     given = {} if given is None else given
     if not isinstance(given, Mapping):
         raise InputError('The constraints must be a file, or a dict such as {"fixed": ["age"]}.')
@@ -91,8 +94,11 @@ class Constraints:
     """Matched to a table's columns. A name that fits none is an error, since a typo would lift a rule."""
 
     def __init__(self, given: dict[str, Any], columns: Sequence[Any]) -> None:
+        exact = {str(name): [name] for name in columns}
+
         def named(patterns: list[str], key: str) -> list[Any]:
-            return [name for each in patterns for name in matching(each, columns, f"The constraint `{key}`")]
+            where = f"The constraint `{key}`"
+            return [name for each in patterns for name in exact.get(each) or matching(each, columns, where)]
 
         self.given = given
         self.lists = {key: set(named(given.get(key, []), key)) for key in LISTS[:-1]}
@@ -105,6 +111,6 @@ class Constraints:
     def rule(self, name: Any) -> Rule:
         rising, falling = (name in self.lists[key] for key in ("rising", "falling"))
         left_out = "changeable" in self.given and name not in self.lists["changeable"]
-        if left_out or (rising and falling) or name in self.lists["fixed"] | self.lists["ignore"]:
+        if left_out or (rising and falling) or name in self.lists["fixed"] or name in self.lists["ignore"]:
             return "fixed"
         return "rising" if rising else "falling" if falling else "free"

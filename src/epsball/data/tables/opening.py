@@ -15,12 +15,13 @@ from epsball.core.model import Card, Model
 from epsball.core.result import Finding
 from epsball.core.source import Batch, Source
 from epsball.core.table import Records, Table
-from epsball.data.labels import rows_of_class
 from epsball.data.selection import Selection
 from epsball.data.tables import sheets
-from epsball.data.tables.columns import describe, one_hot_groups, plain_name, positions, remarks, strangers
+from epsball.data.tables.columns import describe, plain_name, positions, remarks, strangers
 from epsball.data.tables.constraints import Constraints, read_constraints
+from epsball.data.tables.one_hot import one_hot_groups
 from epsball.data.tables.roles import label_column, model_columns, table_labels
+from epsball.data.tables.spelling import read_values
 from epsball.models.wording import cause, need, some
 
 DONORS = 4000  # rows of the whole table, for searches to start from
@@ -35,7 +36,6 @@ def open_table(
     model: Model | None,
     label: Any,
     constraints: Any,
-    only: Any,
 ) -> Source:
     given, findings = read_constraints(constraints), list[Finding]()
     frame, header = read(x)
@@ -47,14 +47,9 @@ def open_table(
     fitted = getattr(model, "names", None) or range(len(names))
     known = {name: getattr(model, "categories", {}).get(own) for name, own in zip(names, fitted, strict=True)}
     if is_text(x):
-        words = {name for name in frame if name not in names or known[name]} | rules.lists["categories"]
-        text = sheets.with_points(frame, x)
-        frame = sheets.typed(text, words, x)
-        respell(frame, text, known)
-        if label is not None:  # a class may well be called None
-            frame[label] = (
-                frame[label] if frame[label].dtype.kind in "biuf" else text[label].replace("", None)
-            )
+        frame, text = read_values(frame, x, known, rules.lists["categories"])
+        if label is not None and frame[label].dtype.kind not in "biuf":  # a class may well be called None
+            frame[label] = text[label].astype("str").where(text[label] != "")
     if y is None and label is not None:
         y = frame[label]
         if y.isna().any():
@@ -62,15 +57,12 @@ def open_table(
             raise InputError(f"{where} has no label in the column {label!r}. Fill it in, or delete the row.")
     labels, classes = table_labels(y, len(frame), card, model, findings)
 
-    chosen, number = Selection(None, selection.rows, 0).pick(len(frame)), None
-    if only is not None:
-        named = replace(card, classes=classes or card.classes)
-        number, chosen = rows_of_class(only, None if labels is None else labels[chosen], named, chosen)
-    chosen = selection.sample(chosen)
+    chosen = selection.pick(len(frame), labels, replace(card, classes=classes or card.classes))
 
     described = [describe(frame[name], rules, known[name]) for name in names]
     columns, cells = [column for column, _ in described], np.stack([each for _, each in described], 1)
-    declared = [[names.index(name) for name in group if name in names] for group in rules.one_hot]
+    places = {name: at for at, name in enumerate(names)}
+    declared = [[places[name] for name in group if name in places] for group in rules.one_hot]
     every = list(map(plain_name, frame))
     table = Table(
         columns,
@@ -102,7 +94,6 @@ def open_table(
         findings=findings,
         records=records,
         donors=donors,
-        only=number,
     )
 
 
@@ -118,9 +109,7 @@ def cells_like(x: Any, source: Source, model: Model | None = None) -> Tensor:
         raise InputError(f"The other table lacks the columns {some(absent)}. Give both the same columns.")
     frame, known = frame[names], {each.name: each.categories for each in table.columns}
     if is_text(x):
-        text = sheets.with_points(frame, x)
-        frame = sheets.typed(text, [name for name in names if known[name]], x)
-        respell(frame, text, known)
+        frame, _ = read_values(frame, x, known)
     cells, usable = np.empty(frame.shape), np.ones(len(frame), bool)
     for at, (column, (_, values)) in enumerate(zip(table.columns, frame.items(), strict=True)):
         if column.categories is None:
@@ -133,15 +122,6 @@ def cells_like(x: Any, source: Source, model: Model | None = None) -> Tensor:
 
 def is_text(x: Any) -> bool:
     return isinstance(x, Path) and x.suffix.lower() not in PARQUET
-
-
-def respell(frame: pd.DataFrame, text: pd.DataFrame, known: dict[Any, list[Any] | None]) -> None:
-    """Spell a file's categories as training did, which may have kept a leading space, or `?`."""
-    for name, kinds in known.items():
-        if spelt := {each.strip(): each for each in kinds or () if isinstance(each, str)}:
-            missing = text[name].str.lower().isin(sheets.MISSING) & ~text[name].isin(spelt)
-            text[name] = text[name].replace(spelt)
-            frame[name] = text[name].mask(missing)
 
 
 def read(x: Any) -> tuple[pd.DataFrame, bool]:

@@ -1,6 +1,7 @@
 """Which column is the label, which ones the model reads, and what the labels mean."""
 
 import re
+from collections import Counter
 from dataclasses import replace
 from typing import Any
 
@@ -12,6 +13,7 @@ from epsball.core.errors import InputError
 from epsball.core.model import Card, Model
 from epsball.core.result import Finding
 from epsball.data.labels import class_numbers
+from epsball.data.names import check_distinct, class_number
 from epsball.data.tables.constraints import Constraints, matching
 from epsball.models.estimators.structure import class_text
 from epsball.models.wording import some
@@ -58,7 +60,8 @@ def model_columns(
             "Name them as in training, in a header line."
         )
     names = [spelt[name.strip()] for name in fitted]
-    if unused := [name for name in wanted if name not in names]:
+    read = set(names)
+    if unused := [name for name in wanted if name not in read]:
         hint = "" if label is not None else " If one is the label, name it with --label."
         findings.append(Finding("unused-columns", f"The model does not read {some(unused)}.{hint}"))
     return names
@@ -74,15 +77,17 @@ def table_labels(
     texts, classes = [class_text(each) for each in values], None
     fitted = getattr(model, "labels", None)
     if fitted and list(card.classes or fitted) == fitted:
-        unseen = [each for each in texts if each not in fitted]
-        if 0 < len(unseen) <= MOST_UNSEEN * size:
-            classes = (*fitted, *sorted(set(unseen)))
+        counts, named = Counter(texts), replace(card, classes=tuple(fitted))
+        unseen = sorted(each for each in counts if class_number(each, named) is None)
+        if 0 < sum(counts[each] for each in unseen) <= MOST_UNSEEN * size:
+            classes = (*fitted, *unseen)
             text = (
                 f"The model was not trained on {some(classes[len(fitted) :])}, so those rows count as wrong."
             )
             findings.append(Finding("unseen-classes", text, warning=True))
     elif not card.classes and values.dtype.kind in "USO" and not all(each.isdecimal() for each in texts):
         classes = tuple(sorted(set(texts)))
+        check_distinct(classes)
         order = some(f"{name} = {place}" for place, name in enumerate(classes))
         text = f"The model has no class names, so the labels were numbered in sorted order: {order}."
         findings.append(Finding("label-order", f"{text} Use --classes if its order differs."))

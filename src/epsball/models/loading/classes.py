@@ -59,6 +59,8 @@ def _from_file(path: Path) -> Names:
             raise InputError(f"{path} is not valid JSON: {error}. Give a list of names.") from None
     lines = list(entries(text).values())
     if len(lines) == 1 and "," in lines[0]:
+        if all(HEADING.fullmatch(bare(name)) for name in lines[0].split(",")):
+            raise InputError(f"{path} has headings and no classes. Give a line for each class.")
         return _from_text(lines[0])
     if path.suffix.lower() in (".csv", ".tsv") and len(cells := _cells(text)) > 1:
         if max(map(len, cells)) > 1:
