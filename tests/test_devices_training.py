@@ -19,9 +19,10 @@ from torch.utils.data import DataLoader, TensorDataset
 from toys import conv_case, linear_case, optimum
 
 import epsball
-from epsball.privacy.metrics import auc
+from epsball.privacy.evidence.metrics import auc
 from epsball.substitutes import boundary, copying, recipes
 from epsball.substitutes.student import Lesson
+from epsball.training.adversarial import REMEASURE
 
 NO_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 HARDEN = {"eps": 0.02, "epochs": 1, "batch": 16, "held_out": 2, "low_accuracy": "ignore"}
@@ -41,11 +42,11 @@ def device(request, monkeypatch):
             monkeypatch.setattr(module, name, Lesson(1, most=1))
     monkeypatch.setattr(boundary, "ROUNDS", 2)
     monkeypatch.setattr("epsball.workflows.hardening.CHECKS", (1.0,))
-    monkeypatch.setattr("epsball.privacy.learned.SEEN", 1)
-    monkeypatch.setattr("epsball.privacy.learned.LEAST_STEPS", 2)
+    monkeypatch.setattr("epsball.privacy.attacks.learned.SEEN", 1)
+    monkeypatch.setattr("epsball.privacy.attacks.learned.LEAST_STEPS", 2)
     monkeypatch.setattr("epsball.workflows.chain.networks.UPDATES", 2)
     monkeypatch.setattr("epsball.workflows.chain.networks.SHADOW_EPOCHS", 1)
-    monkeypatch.setattr("epsball.privacy.synthesis.LONGEST", 4)
+    monkeypatch.setattr("epsball.privacy.shadows.synthesis.LONGEST", 4)
     monkeypatch.setattr("epsball.workflows.chain.scouting.SHADOW_RECORDS", 60)
     with other_device() as simulated:
         yield simulated
@@ -202,17 +203,19 @@ class Waits(TorchDispatchMode):
         return result
 
 
-def test_hardening_seldom_waits_for_the_device(device):
-    (model, x, y), waits, marks = conv_case(80), Waits(), []
+def test_hardening_waits_for_the_device_only_now_and_then(device, monkeypatch):
+    monkeypatch.setattr("epsball.workflows.hardening.CHECKS", (1.0,))
+    (model, x, y), waits, totals = conv_case(80), Waits(), {}
 
     def progress(event):
         if event.stage.startswith("epoch"):
-            marks.append(waits.counts.total())
+            totals[event.done] = waits.counts.total()
 
     with trained_on(device), waits:
-        options = HARDEN | {"batch": 8, "progress": progress, "device": device}
+        options = HARDEN | {"batch": 7, "steps": 8, "progress": progress, "device": device}
         stronger = epsball.harden(model, (x * 255).byte(), y, **options)
-    assert sum(before == after for before, after in pairwise(marks)) > len(marks) / 2
+    waited = {after for before, after in pairwise(totals) if totals[after] > totals[before]}
+    assert waited == {1 + REMEASURE, max(totals)}  # to fit the blur again, and to audit the result
     assert next(stronger.parameters()).device == device
     assert next(model.parameters()).is_cpu
 

@@ -19,7 +19,7 @@ from sklearn.svm import SVC
 from toys import Spy
 
 import epsball
-from epsball.privacy.panel import ATTACKS
+from epsball.privacy.attacks.panel import ATTACKS
 from epsball.report.membership.findings import findings
 
 MEMBERS, OTHERS, UNSEEN = (records(400, seed, 480) for seed in range(3))

@@ -15,13 +15,15 @@ import epsball
 from epsball.core.model import Card
 from epsball.data import open_data
 from epsball.models.loading import code
-from epsball.privacy import answers, calibrated, metrics
-from epsball.privacy.asking import Asked
-from epsball.privacy.difficulty import ridge_left_out
-from epsball.privacy.fingerprint import Fingerprint
-from epsball.privacy.formats import Format
-from epsball.privacy.shadows import Design, portion
-from epsball.privacy.synthesis import SURE, synthesise
+from epsball.privacy.answers.form import arranged, margin
+from epsball.privacy.answers.asking import Asked
+from epsball.privacy.attacks import calibrated
+from epsball.privacy.attacks.difficulty import ridge_left_out
+from epsball.privacy.evidence import metrics
+from epsball.privacy.records.formats import Format
+from epsball.privacy.shadows.design import Design, portion
+from epsball.privacy.shadows.fingerprint import Fingerprint
+from epsball.privacy.shadows.synthesis import SURE, synthesise
 
 
 def test_figures_match_scikit_learn_with_ties():
@@ -58,17 +60,13 @@ def test_the_interval_covers_the_true_share(gap):
 
 def test_the_margin_does_not_round_off():
     logs = torch.tensor([[0.0, 40, 0], [0, 50, 0]]).double().log_softmax(1).float()
-    assert answers.margin(answers.arranged(logs, torch.tensor([1, 1]))) == pytest.approx(
-        [40 - np.log(2), 50 - np.log(2)]
-    )
+    assert margin(arranged(logs, torch.tensor([1, 1]))) == pytest.approx([40 - np.log(2), 50 - np.log(2)])
 
 
 def test_many_classes_keep_their_margin():
     logs, y = torch.randn(5, 300, generator=torch.Generator().manual_seed(0)).log_softmax(1), torch.arange(5)
     own = logs[y, y].exp().double()
-    assert answers.margin(answers.arranged(logs, y)) == pytest.approx(
-        (own / (1 - own)).log().numpy(), abs=1e-4
-    )
+    assert margin(arranged(logs, y)) == pytest.approx((own / (1 - own)).log().numpy(), abs=1e-4)
 
 
 def test_lira_nears_the_true_ratio():

@@ -11,9 +11,9 @@ from epsball.data import open_data
 from epsball.data.tables import is_unscaled
 from epsball.engine.intake import blocks
 from epsball.models.load import load_model
-from epsball.privacy.recipes import recipe_for
-from epsball.privacy.records import MEMBERS, container_of, open_sets
+from epsball.privacy.records.pile import MEMBERS, container_of, open_sets
 from epsball.privacy.settings import Settings
+from epsball.privacy.shadows.recipes import recipe_for
 from epsball.report.chain.result import Chain
 from epsball.workflows.chain.job import ChainJob
 

@@ -11,11 +11,11 @@ from epsball.engine.job import borrowed
 from epsball.models.generators import PrivateGenerators
 from epsball.models.load import load_model
 from epsball.privacy import target
+from epsball.privacy.answers.predictions import is_saved
 from epsball.privacy.job import check_plan, membership_job
-from epsball.privacy.predictions import is_saved
-from epsball.privacy.recipes import recipe_for
-from epsball.privacy.records import MEMBERS, OTHERS, POPULATION, open_sets
+from epsball.privacy.records.pile import MEMBERS, OTHERS, POPULATION, open_sets
 from epsball.privacy.settings import Settings
+from epsball.privacy.shadows.recipes import recipe_for
 from epsball.report.membership.result import Membership
 
 

@@ -12,18 +12,20 @@ from epsball.core.errors import InputError
 from epsball.core.options import check_choice
 from epsball.core.result import Provenance
 from epsball.engine.job import versions
-from epsball.privacy import checks, panel
-from epsball.privacy.answers import correct
-from epsball.privacy.contents import stored_rows
-from epsball.privacy.difficulty import Difficulty, as_matrix
-from epsball.privacy.exposure import Exposure, Question, Spent, by_class
-from epsball.privacy.recipes import Recipe
-from epsball.privacy.records import MEMBERS, Pile
+from epsball.privacy.answers.form import correct
+from epsball.privacy.attacks import panel
+from epsball.privacy.attacks.difficulty import Difficulty
+from epsball.privacy.evidence import checks
+from epsball.privacy.evidence.contents import stored_rows
+from epsball.privacy.evidence.exposure import Exposure, Question, Spent, by_class
+from epsball.privacy.records.pile import MEMBERS, Pile
+from epsball.privacy.records.values import as_matrix
 from epsball.privacy.settings import Settings
-from epsball.privacy.shadows import Shadows, train_shadows
-from epsball.privacy.supply import supply
+from epsball.privacy.shadows.recipes import Recipe
+from epsball.privacy.shadows.supply import supply
+from epsball.privacy.shadows.training import Shadows, train_shadows
+from epsball.privacy.shadows.workshop import Workshop
 from epsball.privacy.target import Target
-from epsball.privacy.workshop import Workshop
 
 
 def check_plan(settings: Settings, recipe: Recipe | None) -> None:

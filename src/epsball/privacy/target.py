@@ -14,17 +14,17 @@ from epsball.core.result import Finding
 from epsball.engine.contact import ROWS
 from epsball.engine.targets import check_classes
 from epsball.models.estimators import Estimator, FittedCard
-from epsball.privacy.answers import COPIES, Nudged, answers_of, arranged, floored
-from epsball.privacy.asking import Asked
-from epsball.privacy.checks import low_accuracy
-from epsball.privacy.formats import Format
-from epsball.privacy.predictions import read_saved
-from epsball.privacy.records import MEMBERS, OTHERS, POPULATION, Pile, open_sets
+from epsball.privacy.answers.accuracy import SAMPLE, low_accuracy
+from epsball.privacy.answers.asking import Asked
+from epsball.privacy.answers.form import answers_of, arranged, floored
+from epsball.privacy.answers.nudging import COPIES, Nudged
+from epsball.privacy.answers.predictions import read_saved
+from epsball.privacy.records.formats import Format
+from epsball.privacy.records.pile import MEMBERS, OTHERS, POPULATION, Pile, open_sets
 from epsball.privacy.settings import Settings
-from epsball.privacy.supply import queries_for_shadows
+from epsball.privacy.shadows.supply import queries_for_shadows
 
 FEWEST = 10  # records in each set
-SAMPLE = 256  # members on which the model's accuracy is checked
 
 
 @dataclass
@@ -81,8 +81,7 @@ def asked(model: Model, pile: Pile, settings: Settings) -> Target:
         )
     if labelled:
         check_classes("label", pile.y.clamp_min(0), ask.classes, pile.rows)
-        sample = torch.linspace(0, members - 1, min(SAMPLE, members)).long()
-        findings = low_accuracy(ask, x[sample], y[sample], ask(x[sample]), settings.low_accuracy)
+        findings = low_accuracy(ask, x[:members], y[:members], settings.low_accuracy)
     else:
         y[:], findings = ask(x).argmax(1), []
     nudged = None

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from epsball.core.protocols import Stop
 from epsball.core.space import Space
+from epsball.core.table_space import TableSpace
 from epsball.engine.oracle import BlockOracle
 from epsball.engine.search import Search
 from epsball.engine.tables import TableMeter
@@ -17,7 +18,8 @@ from epsball.substitutes import networks
 from epsball.substitutes.course import Course, Purpose
 from epsball.substitutes.domain import category_counts, row_shape
 from epsball.substitutes.evidence import Evidence, Stage
-from epsball.substitutes.outsider import Outsider, check_labels, gather
+from epsball.substitutes.holdings import check_labels, gather
+from epsball.substitutes.outsider import Outsider
 from epsball.substitutes.recipes import RECIPES, unstated
 from epsball.substitutes.student import WHOLE, Student
 from epsball.substitutes.teacher import Teacher
@@ -58,7 +60,7 @@ class Copying(Search):
         self.student = Student(
             torch.cat(held[:3]),
             row_shape(space),
-            category_counts(space),
+            category_counts(space.table if isinstance(space, TableSpace) else None),
             outsider.architecture,
             generator_for(self.seed, OWN_STREAM, space.low.device),
             default,

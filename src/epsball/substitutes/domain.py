@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from epsball.core.goal import Goal
 from epsball.core.runs import Block
 from epsball.core.space import Space
+from epsball.core.table import Table
 from epsball.core.table_space import Anchor, TableSpace
 from epsball.core.threat import Threat
 from epsball.engine.tables import reach
@@ -63,7 +64,5 @@ def row_shape(space: Space) -> tuple[int, ...]:
     return (len(space.table.columns),) if isinstance(space, TableSpace) else space.shape
 
 
-def category_counts(space: Space) -> list[int] | None:
-    if isinstance(space, TableSpace):
-        return [len(each.categories or ()) for each in space.table.columns]
-    return None
+def category_counts(table: Table | None) -> list[int] | None:
+    return None if table is None else [len(each.categories or ()) for each in table.columns]

@@ -149,12 +149,17 @@ def shared_job(
     return job
 
 
-def settled(outcome: Outcome, search: Copying) -> Outcome:
-    """The outcome with the outsider's own queries in it, charged evenly to the inputs."""
-    evidence, setup, spent = search.evidence, outcome.setup, search.teacher.spent if search.teacher else 0
-    each, rest = divmod(spent, outcome.inputs)
+def charge(outcome: Outcome, queries: int) -> None:
+    """Add queries that belong to no input, evenly."""
+    each, rest = divmod(queries, outcome.inputs)
     outcome.samples.queries += each + (np.arange(outcome.inputs) < rest)
-    outcome.cost.forward += spent
+    outcome.cost.forward += queries
+
+
+def settled(outcome: Outcome, search: Copying) -> Outcome:
+    """The outcome with the outsider's own queries in it."""
+    evidence, setup, spent = search.evidence, outcome.setup, search.teacher.spent if search.teacher else 0
+    charge(outcome, spent)
     evidence.other_queries = search.probes + spent - evidence.training_queries
     setup.query_limit, setup.access = None, "labels" if setup.access == "labels" else "scores"
     if evidence.makers:

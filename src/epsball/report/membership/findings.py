@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from epsball.core.result import Finding
-from epsball.privacy.exposure import Exposure
+from epsball.privacy.evidence.exposure import Exposure
 from epsball.report.membership.gate import span, strongest_other, without_shared
 from epsball.report.parts.phrases import percent
 

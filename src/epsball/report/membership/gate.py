@@ -2,8 +2,8 @@
 
 from typing import Literal, NamedTuple
 
-from epsball.privacy.exposure import Exposure
-from epsball.privacy.metrics import RATES, Found, auc_interval, found_at, needed
+from epsball.privacy.evidence.exposure import Exposure
+from epsball.privacy.evidence.metrics import RATES, Found, auc_interval, found_at, needed
 from epsball.report.parts.phrases import percent
 
 DOUBT = 0.05

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, NullLocator
 
 from epsball.core.space import Layout
-from epsball.privacy import metrics
+from epsball.privacy.evidence import metrics
 from epsball.report.membership import words
 from epsball.report.membership.findings import findings
 from epsball.report.membership.gate import span

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from epsball.privacy import metrics
-from epsball.privacy.exposure import Exposure
+from epsball.privacy.evidence import metrics
+from epsball.privacy.evidence.exposure import Exposure
 from epsball.report.membership import words
 from epsball.report.membership.findings import findings
 from epsball.report.membership.gate import Decision, decide

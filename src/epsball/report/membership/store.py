@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from epsball.core.result import Finding, Provenance
-from epsball.privacy.checks import Blind, Likeness
-from epsball.privacy.contents import Stored
-from epsball.privacy.exposure import ClassFigures, Question, Spent
+from epsball.privacy.evidence.checks import Blind, Likeness
+from epsball.privacy.evidence.contents import Stored
+from epsball.privacy.evidence.exposure import ClassFigures, Question, Spent
 from epsball.report.membership.findings import findings
 from epsball.report.membership.result import Membership
 from epsball.report.parts.folder import DETAILS, REPORT, SAMPLES, SUMMARY, staged

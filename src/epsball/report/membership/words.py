@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from epsball.privacy.exposure import Exposure
-from epsball.privacy.metrics import RATES, auc_interval, needed
+from epsball.privacy.evidence.exposure import Exposure
+from epsball.privacy.evidence.metrics import RATES, auc_interval, needed
 from epsball.report.membership.gate import Decision, leaks, span
 from epsball.report.parts.phrases import counted, percent
 

@@ -20,16 +20,18 @@ from epsball.engine.contact import ROWS
 from epsball.engine.job import borrowed
 from epsball.engine.targets import check_classes
 from epsball.models.frames import reading
-from epsball.privacy import checks
-from epsball.privacy.answers import arranged, floored, widened
-from epsball.privacy.asking import Asked
-from epsball.privacy.recipes import Recipe
-from epsball.privacy.records import Container, Pile
+from epsball.privacy.answers.accuracy import low_accuracy
+from epsball.privacy.answers.asking import Asked
+from epsball.privacy.answers.form import arranged, floored, widened
+from epsball.privacy.evidence import checks
+from epsball.privacy.records.pile import Container, Pile
 from epsball.privacy.settings import Settings
-from epsball.privacy.synthesis import Synthesised
-from epsball.privacy.target import SAMPLE, with_classes
+from epsball.privacy.shadows.recipes import Recipe
+from epsball.privacy.shadows.synthesis import Synthesised
+from epsball.privacy.target import with_classes
 from epsball.substitutes import Evidence, Outsider, Share, transfer_job
-from epsball.substitutes.jobs import threat_of
+from epsball.substitutes.domain import category_counts
+from epsball.substitutes.jobs import charge, threat_of
 from epsball.workflows.chain import scouting
 from epsball.workflows.chain.nearness import MOST, nearness
 from epsball.workflows.chain.networks import imitation
@@ -127,13 +129,8 @@ class ChainJob:
             near,
             self.budget.limit,
         )
-        each, rest = divmod(self.spent - outcome.cost.forward, outcome.inputs)
-        outcome.samples.queries += each + (np.arange(outcome.inputs) < rest)
-        outcome.cost.forward, outcome.cost.seconds, outcome.setup.job = (
-            self.spent,
-            time.perf_counter() - started,
-            "chain",
-        )
+        charge(outcome, self.spent - outcome.cost.forward)
+        outcome.cost.seconds, outcome.setup.job = time.perf_counter() - started, "chain"
         outcome.findings += dict.fromkeys(self.findings)
         return outcome, trail
 
@@ -150,10 +147,7 @@ class ChainJob:
             )
         if y is not None:
             check_classes("label", y, ask.classes, self.data.rows)
-            sample = torch.linspace(0, len(x) - 1, min(SAMPLE, len(x))).long()
-            self.findings += checks.low_accuracy(
-                ask, x[sample], y.cpu()[sample], ask(x[sample]), self.settings.low_accuracy
-            )
+            self.findings += low_accuracy(ask, x, y.cpu(), self.settings.low_accuracy)
 
     def _real(self, pile: Pile) -> tuple[Tensor, Tensor]:
         """The members in the coding of DATA, and the places in DATA of records that are not among them."""
@@ -197,9 +191,7 @@ class ChainJob:
         self.settings.tell(f"training a substitute on the {name} records", 1)(0)
         with torch.inference_mode(False), torch.no_grad():
             rows, shape = self.ask.points(records.x), self.ask.space.shape
-            student = imitation(
-                rows, records.logs, shape, scouting.categories_of(self.table), self.options.seed
-            )
+            student = imitation(rows, records.logs, shape, category_counts(self.table), self.options.seed)
         model: Any = self.model
         if model.queries is not None:  # each job opens a server's account anew
             model = copy.copy(model)

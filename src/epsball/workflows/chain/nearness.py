@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from epsball.core.table import Table
-from epsball.privacy.difficulty import as_matrix
+from epsball.privacy.records.values import as_matrix
 
 MOST = 2000  # records of each kind
 SHUFFLES = 999

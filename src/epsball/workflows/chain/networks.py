@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from epsball.engine.hardware import repeatable
 from epsball.models.generators import PrivateGenerators, generator_for
-from epsball.privacy.answers import floored
+from epsball.privacy.answers.form import floored
 from epsball.substitutes.networks import HIDDEN, convolutional, has_neighbours
 from epsball.substitutes.student import BATCH, Student
 from epsball.training.loop import fit

@@ -12,8 +12,8 @@ from epsball.core.options import Options
 from epsball.core.source import Batch, Source
 from epsball.engine import intake
 from epsball.engine.contact import ROWS
-from epsball.privacy.formats import Format
-from epsball.privacy.target import SAMPLE
+from epsball.privacy.answers.accuracy import SAMPLE
+from epsball.privacy.records.formats import Format
 from epsball.workflows.chain.nearness import MOST
 
 QUERIES = 140_000  # in all, by default

@@ -12,17 +12,19 @@ from epsball.core.errors import InputError
 from epsball.core.result import Finding
 from epsball.core.table import Table
 from epsball.models.generators import CPU, generator_for
-from epsball.privacy.answers import arranged, floored, margin, widened
-from epsball.privacy.asking import Asked
-from epsball.privacy.formats import Format
-from epsball.privacy.learned import ShadowAttack
-from epsball.privacy.metrics import auc, auc_interval
-from epsball.privacy.recipes import Recipe
-from epsball.privacy.records import Container
+from epsball.privacy.answers.asking import Asked
+from epsball.privacy.answers.form import arranged, floored, margin, widened
+from epsball.privacy.attacks.learned import ShadowAttack
+from epsball.privacy.evidence.metrics import auc, auc_interval
+from epsball.privacy.records.formats import Format
+from epsball.privacy.records.pile import Container
 from epsball.privacy.settings import Settings
-from epsball.privacy.shadows import Design, Shadows, train_shadows
-from epsball.privacy.synthesis import SURE, Synthesised, synthesise
-from epsball.privacy.workshop import Workshop
+from epsball.privacy.shadows.design import Design
+from epsball.privacy.shadows.recipes import Recipe
+from epsball.privacy.shadows.synthesis import SURE, Synthesised, synthesise
+from epsball.privacy.shadows.training import Shadows, train_shadows
+from epsball.privacy.shadows.workshop import Workshop
+from epsball.substitutes.domain import category_counts
 from epsball.workflows.chain.networks import Guess
 from epsball.workflows.chain.trail import Harvest, Separation
 
@@ -40,10 +42,6 @@ class Answered(NamedTuple):
     def separation(self, scores: np.ndarray) -> Separation:
         sides = scores[self.inside], scores[~self.inside]
         return Separation(auc(*sides), list(auc_interval(*sides)))
-
-
-def categories_of(table: Table | None) -> list[int] | None:
-    return None if table is None else [len(each.categories or ()) for each in table.columns]
 
 
 def harvest(made: Synthesised, queries: int) -> Harvest:
@@ -85,7 +83,7 @@ class Scout:
         shop = Workshop(
             (x.float() if x.dtype == torch.bfloat16 else x).numpy(), y.numpy(), self.table, self.ask.classes
         )
-        recipe = self.recipe or Recipe(Guess(self.ask.classes, categories_of(self.table)), "generic")
+        recipe = self.recipe or Recipe(Guess(self.ask.classes, category_counts(self.table)), "generic")
         if self.recipe is None:
             shop = replace(shop, table=None, device=self.ask.model.device, tensors=True)
         else:

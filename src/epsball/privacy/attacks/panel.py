@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from epsball.privacy import calibrated
-from epsball.privacy.answers import correct, entropy, margin
-from epsball.privacy.calibrated import Reference
-from epsball.privacy.difficulty import Difficulty
-from epsball.privacy.learned import AttackModel, ShadowAttack
-from epsball.privacy.metrics import merit
-from epsball.privacy.shadows import Shadows
+from epsball.privacy.answers.form import correct, entropy, margin
+from epsball.privacy.attacks import calibrated
+from epsball.privacy.attacks.calibrated import Reference
+from epsball.privacy.attacks.difficulty import Difficulty
+from epsball.privacy.attacks.learned import AttackModel, ShadowAttack
+from epsball.privacy.evidence.metrics import merit
+from epsball.privacy.shadows.training import Shadows
 
 BASELINES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "loss": margin,

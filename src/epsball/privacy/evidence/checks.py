@@ -1,32 +1,22 @@
 """Ways in which a membership figure can mislead: overlap, a shift between the sets, and unlike shadows."""
 
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 from sklearn.ensemble import RandomForestClassifier
 from torch import Tensor
 
-from epsball.core import norms
-from epsball.core.errors import InputError
-from epsball.core.goal import Goal
-from epsball.core.result import Finding
-from epsball.core.runs import Block
-from epsball.core.threat import Threat
-from epsball.engine import sanity
-from epsball.privacy.answers import correct, margin
-from epsball.privacy.asking import Asked
-from epsball.privacy.contents import row_hashes
-from epsball.privacy.metrics import auc, auc_interval
-from epsball.privacy.shadows import Shadows
+from epsball.privacy.answers.form import correct, margin
+from epsball.privacy.evidence.metrics import auc, auc_interval
+from epsball.privacy.records.values import row_hashes
+from epsball.privacy.shadows.training import Shadows
 
 BLIND_ROWS = 2000  # of each set
 
 
 def shared(x: Tensor, members: int) -> np.ndarray:
     """Per record, whether the other set holds the same values."""
-    hashes = np.concatenate([row_hashes(part) for part in x.split(1024)])
+    hashes = row_hashes(x)
     first, second = hashes[:members], hashes[members:]
     return np.concatenate([np.isin(first, second), np.isin(second, first)])
 
@@ -75,19 +65,3 @@ def likeness(answers: np.ndarray, members: int, shadows: Shadows) -> Likeness:
         noise = 1 / np.sqrt(len(own))
         alike &= abs(accuracy[-1] - correct(own).mean()) < 0.07 + noise and abs(surer[-1] - 0.5) < 0.2 + noise
     return Likeness(accuracy, surer, bool(alike))
-
-
-def low_accuracy(ask: Asked, x: Tensor, y: Tensor, logs: Tensor, mode: str) -> list[Finding]:
-    """A model near chance is almost always being fed wrongly."""
-    y, logs = y.to(ask.model.device), logs.to(ask.model.device)
-    block = Block(Threat(ask.space, norms.named("linf"), None), ask.points(x), Goal(y), logs, logs.argmax(1))
-    if mode == "ignore" or not sanity.near_chance(block, logs.shape[1]):
-        return []
-    ask.meter.begin(len(x))
-    cause = sanity.likely_cause(block, ask.meter, mode == "stop" and ask.model.queries is None and x.ndim > 2)
-    right = int(torch.eq(block.prediction, y).sum())
-    text = f"The model gets {right} of {len(y)} records right, which is near chance. {cause}"
-    if mode == "stop":
-        raise InputError(f"{text} To go on as it is, add --allow-low-accuracy.")
-    warnings.warn(text, stacklevel=2)
-    return [Finding("low-accuracy", text, warning=True)]

@@ -9,13 +9,14 @@ from torch import Tensor
 from epsball.core.errors import InputError
 from epsball.core.model import Model
 from epsball.core.source import Source
-from epsball.core.space import LEVELS, Layout, Space
+from epsball.core.space import Layout, Space
 from epsball.core.table import Records, Table
 from epsball.engine.contact import ROWS, meet
 from epsball.engine.forms import batch_size
 from epsball.engine.meter import Meter
 from epsball.models.frames import TableReader, reading
 from epsball.models.torch import TorchModel
+from epsball.privacy.records.values import as_floats
 
 VALUES = 2**22  # held as floats at a time
 NEVER = -80.0  # the log-probability of a class that a model rules out, or does not know
@@ -35,13 +36,6 @@ def bound(model: Model, table: Table | None) -> Model:
             "or give a function that takes a data frame."
         )
     return model
-
-
-def as_floats(rows: Tensor) -> Tensor:
-    """In the units that a model takes."""
-    if rows.dtype == torch.uint8:
-        return rows / LEVELS
-    return rows if rows.is_floating_point() else rows.float()
 
 
 class Asked:

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import torch
 from torch import Generator, Tensor
 
-from epsball.privacy.answers import widened
-from epsball.privacy.asking import Asked
-from epsball.privacy.formats import Format
+from epsball.privacy.answers.asking import Asked
+from epsball.privacy.answers.form import widened
+from epsball.privacy.records.formats import Format
 
 SURE = 0.7  # the least probability of its class at which a record may be taken
 WIDEST = 0.1  # the share of its features that a climber changes at first

@@ -7,10 +7,10 @@ import numpy as np
 
 from epsball.core.model import Card
 from epsball.core.result import Finding, Provenance
-from epsball.privacy import metrics
-from epsball.privacy.checks import Blind, Likeness
-from epsball.privacy.contents import Stored
-from epsball.privacy.metrics import RATES, Found
+from epsball.privacy.evidence import metrics
+from epsball.privacy.evidence.checks import Blind, Likeness
+from epsball.privacy.evidence.contents import Stored
+from epsball.privacy.evidence.metrics import RATES, Found
 
 LISTED = 20  # of the most exposed members
 

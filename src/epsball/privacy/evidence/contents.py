@@ -7,12 +7,11 @@ from typing import Any
 
 import numpy as np
 import torch
-import xxhash
 from scipy import sparse
 from torch import Tensor
 
 from epsball.core.model import Model
-from epsball.privacy.asking import as_floats
+from epsball.privacy.records.values import row_hashes
 
 # Where scikit-learn keeps them, as the steps before have transformed them.
 KEPT = {
@@ -50,11 +49,6 @@ def parts_of(root: Any) -> Iterator[tuple[tuple[str, str], Any]]:
             pending += [((type(part).__name__, key), each) for key, each in vars(part).items()]
 
 
-def row_hashes(rows: Tensor) -> np.ndarray:
-    flat = as_floats(rows.detach().cpu()).flatten(1).float().nan_to_num(torch.inf) + 0.0  # -0 is 0
-    return np.array([xxhash.xxh3_64_intdigest(row) for row in flat.contiguous().numpy()], np.uint64)
-
-
 def stored_rows(model: Model, members: Tensor) -> Stored | None:
     """The largest store of training rows in an estimator or a module."""
     found, hashes = [], None
@@ -65,11 +59,7 @@ def stored_rows(model: Model, members: Tensor) -> Stored | None:
         if name in KEPT or (holder, name) == ("Nystroem", "components_"):
             found.append(Stored(part.shape[0], holder, KEPT.get(name, "for its kernel")))
         elif np.prod(part.shape[1:]) == members[0].numel() and is_dense_numbers(part):
-            hashes = (
-                np.concatenate([row_hashes(each) for each in members.split(1024)])
-                if hashes is None
-                else hashes
-            )
+            hashes = row_hashes(members) if hashes is None else hashes
             rows = part if isinstance(part, Tensor) else torch.tensor(part)
             if (count := len(np.intersect1d(row_hashes(rows), hashes))) >= FEWEST_COPIES:
                 found.append(Stored(count, holder, f"in {name}"))

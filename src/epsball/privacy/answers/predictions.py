@@ -17,8 +17,8 @@ from epsball.data.tables import is_table
 from epsball.data.tables.opening import label_column
 from epsball.models.estimators.structure import class_text
 from epsball.models.wording import some
-from epsball.privacy.asking import NEVER
-from epsball.privacy.records import as_pair
+from epsball.privacy.answers.asking import NEVER
+from epsball.privacy.records.pile import as_pair
 
 LABELS = ("label", "y", "class", "target", "y_true")
 FLAGS = ("member", "is_member")

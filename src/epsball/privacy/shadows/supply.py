@@ -8,12 +8,12 @@ from torch import Tensor
 
 from epsball.core.errors import InputError
 from epsball.models.generators import CPU, generator_for
-from epsball.privacy.asking import Asked
-from epsball.privacy.formats import Format
-from epsball.privacy.records import MEMBERS, OTHERS, POPULATION, Pile
+from epsball.privacy.answers.asking import Asked
+from epsball.privacy.records.formats import Format
+from epsball.privacy.records.pile import MEMBERS, OTHERS, POPULATION, Pile
 from epsball.privacy.settings import Settings
-from epsball.privacy.shadows import Design, portion
-from epsball.privacy.synthesis import synthesise
+from epsball.privacy.shadows.design import Design, portion
+from epsball.privacy.shadows.synthesis import synthesise
 
 NOISE = 0.1
 SYNTHESIS = 100_000  # queries, unless the user sets a limit

@@ -12,7 +12,7 @@ from epsball.core.model import Model
 from epsball.models.estimators import Estimator
 from epsball.models.estimators.structure import kind, shape_of
 from epsball.models.loading import code
-from epsball.privacy.contents import parts_of
+from epsball.privacy.evidence.contents import parts_of
 
 Train = Callable[[Any, Any, int], Any]
 

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Generator, Tensor, nn
 
-from epsball.privacy.answers import margin
+from epsball.privacy.answers.form import margin
 from epsball.training.loop import fit
 
 FEWEST = 100  # answers on each side, for a class to get a model of its own

@@ -24,10 +24,12 @@ from epsball.models.load import load_model
 from epsball.models.preprocessing import Normalise
 from epsball.models.torch import usable_device
 from epsball.models.wording import cause, some
-from epsball.privacy.answers import Nudged, answers_of
-from epsball.privacy.asking import Asked, as_floats
-from epsball.privacy.recipes import Train, allow_new_categories
-from epsball.privacy.records import Container
+from epsball.privacy.answers.asking import Asked
+from epsball.privacy.answers.form import answers_of
+from epsball.privacy.answers.nudging import Nudged
+from epsball.privacy.records.pile import Container
+from epsball.privacy.records.values import as_floats
+from epsball.privacy.shadows.recipes import Train, allow_new_categories
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""What a model says of records, in the one form that all attacks read."""

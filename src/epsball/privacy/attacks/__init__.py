@@ -1,0 +1,1 @@
+"""Scores that tell members from non-members."""

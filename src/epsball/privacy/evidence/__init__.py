@@ -1,0 +1,1 @@
+"""The figures of a membership test, and the checks on them."""

@@ -1,0 +1,1 @@
+"""The records under test: read into one pile, compared, and described by their format."""

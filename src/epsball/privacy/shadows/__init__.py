@@ -1,0 +1,1 @@
+"""Models trained as the target was, on records whose membership is known."""
