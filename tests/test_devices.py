@@ -5,10 +5,12 @@ from functools import partial
 import pytest
 import torch
 from other_device import other_device
-from toys import conv_case, size
+from torch import nn
+from toys import Spy, conv_case, linear_case, optimum, size
 
 import epsball
 from epsball.attacks import METHODS
+from epsball.engine.hardware import whole_float32
 
 NO_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 RADII = {"linf": 0.06, "l2": 0.6, "l1": 3.0, "l0": 4}
@@ -69,3 +71,50 @@ def test_a_device_finds_what_the_cpu_does_and_the_model_stays_where_it_is(device
 def test_the_simulated_device_is_strict():
     with other_device() as device, pytest.raises(RuntimeError, match="two devices"):
         torch.ones(2, device=device) + torch.ones(2)
+
+
+@NO_GPU
+@pytest.mark.parametrize("access", ["gradients", "labels"])
+def test_the_smallest_examples_hold_on_a_cpu_and_under_tf32(access):
+    torch.manual_seed(0)
+    layers = [nn.Conv2d(3, 64, 3), nn.ReLU(), nn.Conv2d(64, 64, 3), nn.ReLU(), nn.Flatten()]
+    model, x = nn.Sequential(*layers, nn.Linear(64 * 144, 10)).eval(), torch.rand(256, 3, 16, 16)
+    model[-1].bias.data -= model(x).detach().mean(0)
+    y = model(x).argmax(1)
+    queries = 300 if access == "labels" else None
+    result = epsball.audit(
+        model, x, y, norm="l2", effort="quick", access=access, queries=queries, device="cuda"
+    )
+    assert result.fooled.all()
+    assert (model(result.x).argmax(1) != y).all()
+    assert (model.cuda()(result.x.cuda()).argmax(1).cpu() != y).float().mean() > 0.97
+
+
+def test_an_example_that_only_tf32_could_hide_still_counts(monkeypatch):
+    model, x, y = linear_case(inputs=1)
+    model[1].bias.data += 100  # so that the noise of TF32 is more than the radius can gain
+    eps = float(optimum(model, x, y, "linf")) + 1e-4
+    monkeypatch.setattr("epsball.engine.contact.has_tf32", lambda *_: True)
+    result = epsball.audit(model, x, y, eps=eps, effort="quick")
+    assert result.robust_accuracy == 0
+    assert "close-calls" in [each.code for each in result.findings]
+    wider = epsball.audit(model, x, y, eps=eps + 0.01, effort="quick")
+    assert "close-calls" not in [each.code for each in wider.findings]
+
+
+def test_tf32_is_put_back_as_it_was():
+    cudnn, matmul = torch.backends.cudnn, torch.backends.cuda.matmul
+    before = cudnn.allow_tf32, cudnn.conv.fp32_precision, matmul.fp32_precision
+    with whole_float32(torch.device("cuda")):
+        assert (cudnn.allow_tf32, cudnn.conv.fp32_precision, matmul.fp32_precision) == (False, "ieee", "ieee")
+    assert (cudnn.allow_tf32, cudnn.conv.fp32_precision, matmul.fp32_precision) == before
+
+
+def test_rows_that_fill_a_batch_up_are_counted_and_change_nothing(monkeypatch):
+    model, x, y = conv_case(21)
+    job = partial(epsball.attack, x=x, y=y, method="bim", eps=0.01)
+    plain, spy = job(model), Spy(model)
+    monkeypatch.setattr("epsball.engine.forms.grain", lambda *_: 8)
+    filled = job(spy)
+    assert torch.allclose(filled.x, plain.x)
+    assert plain.queries.sum() < filled.queries.sum() == spy.passes

@@ -54,7 +54,7 @@ class APGD(Attack[Climb]):
         return Climb(x, x, x, torch.zeros_like(x), lowest, -lowest, size, rises, lowest)
 
     def step(self, ask: Oracle, runs: Runs, state: Climb) -> Climb:
-        x, size, to_beat, ball, step = state.x, state.size, state.to_beat, runs.ball, int(runs.step[0])
+        x, size, to_beat, ball, step = state.x, state.size, state.to_beat, runs.ball, runs.step
         slope = ask.gradient(runs, x, LOSSES[self.loss])
         gradient, loss = slope.gradient, slope.loss[:, None]
 
@@ -62,7 +62,7 @@ class APGD(Attack[Climb]):
         peak, peak_gradient = where(higher, x, state.peak), where(higher, gradient, state.peak_gradient)
         peak_loss = torch.fmax(loss, state.peak_loss)
 
-        if window := checkpoints(int(runs.horizon[0])).get(step):
+        if window := checkpoints(self.steps).get(step):
             stalled = (rises <= RISING * window) | (peak_loss <= to_beat)
             x, gradient = where(stalled, peak, x), where(stalled, peak_gradient, gradient)
             size, to_beat = torch.where(stalled, size / 2, size), peak_loss.masked_fill(stalled, -torch.inf)

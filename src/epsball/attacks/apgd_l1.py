@@ -50,7 +50,7 @@ class APGDL1(Attack[SparseClimb]):
     loss: LossName = "ce"
 
     def init(self, ask: Oracle, runs: Runs) -> SparseClimb:
-        radii, _ = stage(0, int(runs.horizon[0]))
+        radii, _ = stage(0, self.steps)
         ball = replace(runs.ball, radius=radii * runs.radius)
         noise = torch.empty_like(ball.centre).normal_(generator=ask.generator)
         x = ball.project(torch.addcmul(ball.centre, noise, ball.high - ball.low))
@@ -59,7 +59,7 @@ class APGDL1(Attack[SparseClimb]):
 
     def step(self, ask: Oracle, runs: Runs, state: SparseClimb) -> SparseClimb:
         x, size, spread, changed = state.x, state.size, state.spread, state.changed
-        step, horizon = int(runs.step[0]), int(runs.horizon[0])
+        step, horizon = runs.step, self.steps
         radii, steps = stage(step, horizon)
         ball = replace(runs.ball, radius=radii * runs.radius)
         slope = ask.gradient(runs, x, LOSSES[self.loss])

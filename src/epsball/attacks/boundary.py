@@ -71,7 +71,7 @@ class Boundary(Attack[Walker]):
         ).clamp_max(1)
 
         moves = on_sphere * share[..., None]
-        if checking := int(runs.step[0]) % max(1, CHECK_EVERY // count) == 0:
+        if checking := runs.step % max(1, CHECK_EVERY // count) == 0:
             moves = torch.cat([moves, on_sphere[:, :1]], 1)
         points = ball.clip(moves.add_(ball.centre[:, None]))
         fooled = ask.fooled(runs, points).float()

@@ -59,7 +59,7 @@ class CarliniWagner(Attack[Descent]):
         )
 
     def step(self, ask: Oracle, runs: Runs, state: Descent) -> Descent:
-        ball, trial, step = runs.ball, Trial.unpack(state.trial), int(runs.step[0])
+        ball, trial, step = runs.ball, Trial.unpack(state.trial), runs.step
         share = state.free.sigmoid()
         x = torch.lerp(ball.low, ball.high, share)
         slope = ask.gradient(runs, x, losses.margin)

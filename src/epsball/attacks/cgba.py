@@ -11,7 +11,7 @@ from torch import Tensor
 
 from epsball.attacks.parts.bisection import Path, bisect, draw_in
 from epsball.attacks.parts.canvas import Canvas
-from epsball.attacks.parts.inward import AlongNormals, Edge
+from epsball.attacks.parts.inward import AlongNormals, Edge, retreat
 from epsball.attacks.parts.normal import estimate_normal, halvings_for
 from epsball.attacks.parts.rows import dot, where
 from epsball.attacks.parts.starts import Source
@@ -19,7 +19,6 @@ from epsball.core.norms import unit
 from epsball.core.protocols import Oracle
 from epsball.core.runs import Runs
 
-MOST_RETREATS = 12
 LARGE = 64 * 64  # cells; a larger input is probed at low frequencies only
 
 
@@ -41,24 +40,18 @@ class CGBA(AlongNormals):
     start: Source = "data"
 
     def step(self, ask: Oracle, runs: Runs, state: Edge) -> Edge:
-        halvings, count = halvings_for(runs), int(self.probes * math.sqrt(int(runs.step[0]) + 1))
+        halvings, count = halvings_for(runs), int(self.probes * math.sqrt(runs.step + 1))
         reduction = self.reduction or (4 if Canvas.of(runs).cells > LARGE else 1)
         normal = estimate_normal(ask, runs, state.x, count, halvings + 3, reduction)
         outward = unit(state.x - runs.ball.centre)
         along = dot(normal, outward)
         path = arc(runs, state.x, unit(normal - along * outward))
 
-        angle = torch.zeros_like(along)
         if runs.goal.targeted:
-            rows, tried = torch.arange(len(runs), device=angle.device), along.clamp(0, 1).acos()
-            for _ in range(MOST_RETREATS):
-                tried = tried / 2
-                fooled = ask.fooled(runs[rows], path(tried)[rows])
-                angle[rows[fooled]] = tried[rows[fooled]]
-                if not len(rows := rows[~fooled]):
-                    break
-            x = draw_in(ask, runs, where(angle > 0, path(angle), state.x), halvings)
+            widest = along.clamp(0, 1).acos() / 2
+            x = draw_in(ask, runs, retreat(ask, runs, state.x, lambda share: path(share * widest)), halvings)
         else:  # halving from a right angle tries the paper's 45°, 67.5°, … and then bisects
-            angle = bisect(ask, runs, path, angle + math.pi / 2, angle, halvings)
+            zero = torch.zeros_like(along)
+            angle = bisect(ask, runs, path, zero + math.pi / 2, zero, halvings)
             x = where(angle > 0, path(angle), state.x)
         return Edge(x, ask.left(runs) < 2 * halvings)

@@ -44,11 +44,11 @@ class DDN(Attack[Ray]):
 
     def step(self, ask: Oracle, runs: Runs, state: Ray) -> Ray:
         ball, span = runs.ball, ask.block.threat.space.span
-        slope = ask.gradient(runs, state.x, log_odds if runs.progress[0] < BLENDED else margin)
+        slope = ask.gradient(runs, state.x, log_odds if runs.step < BLENDED * self.steps else margin)
         gradient, steepness = slope.gradient, ball.norm.size(slope.gradient)[:, None]
         fooled = slope.margin[:, None] > 0
 
-        if runs.step[0]:
+        if runs.step:
             adjust = min(self.adjust, 0.9) * taper(state.progress)
             radius = state.radius * torch.where(fooled, 1 - adjust, 1 + adjust)
         else:  # the paper starts at one width, which is too far to come back from where the boundary is near

@@ -41,7 +41,7 @@ class DeepFool(Attack[Walk]):
         return Walk(runs.ball.centre, likeliest_rivals(runs, self.candidates), runs.radius < 0)
 
     def step(self, ask: Oracle, runs: Runs, state: Walk) -> Walk:
-        ball, count = runs.ball, self.shortlist if runs.step[0] else self.candidates
+        ball, count = runs.ball, self.shortlist if runs.step else self.candidates
         normal, gap, margin, rivals = nearest_plane(ask, runs, state.x, state.rivals, count)
         noise = ask.noise(ask.block.logits[runs.input])[:, None]
 

@@ -46,7 +46,7 @@ class FAB(Attack[Approach]):
 
     def step(self, ask: Oracle, runs: Runs, state: Approach) -> Approach:
         x, ball, norm = state.x, runs.ball, runs.ball.norm
-        count = self.candidates if int(runs.step[0]).bit_count() <= 1 else self.shortlist
+        count = self.candidates if runs.step.bit_count() <= 1 else self.shortlist
         normal, gap, _, rivals = nearest_plane(ask, runs, x, state.rivals, count)
         change = x - ball.centre
 

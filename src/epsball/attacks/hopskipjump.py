@@ -3,11 +3,10 @@
 import math
 from dataclasses import dataclass
 
-import torch
 from torch import Tensor
 
 from epsball.attacks.parts.bisection import Path, draw_in, ray
-from epsball.attacks.parts.inward import AlongNormals, Edge
+from epsball.attacks.parts.inward import AlongNormals, Edge, retreat
 from epsball.attacks.parts.normal import estimate_normal, halvings_for
 from epsball.attacks.parts.starts import Source
 from epsball.core.norms import Linf
@@ -15,7 +14,6 @@ from epsball.core.protocols import Oracle
 from epsball.core.runs import Runs
 
 MOST_PROBES = 10_000
-MOST_RETREATS = 12
 
 
 def way_back(runs: Runs, x: Tensor) -> Path:
@@ -36,17 +34,10 @@ class HopSkipJump(AlongNormals):
     start: Source = "data"
 
     def step(self, ask: Oracle, runs: Runs, state: Edge) -> Edge:
-        ball, root, halvings = runs.ball, math.sqrt(int(runs.step[0]) + 1), halvings_for(runs)
+        ball, root, halvings = runs.ball, math.sqrt(runs.step + 1), halvings_for(runs)
         normal = estimate_normal(
             ask, runs, state.x, min(int(self.probes * root), MOST_PROBES), keep=halvings + 3
         )
         stride = ball.distance(state.x)[:, None] / root * ball.norm.steepest(normal)
-
-        x, rows = state.x.clone(), torch.arange(len(runs), device=normal.device)
-        for retreat in range(MOST_RETREATS):
-            tried = runs[rows].ball.clip(state.x[rows] + stride[rows] / 2**retreat)
-            fooled = ask.fooled(runs[rows], tried)
-            x[rows[fooled]] = tried[fooled]
-            if not len(rows := rows[~fooled]):
-                break
+        x = retreat(ask, runs, state.x, lambda share: ball.clip(state.x + share * stride))
         return Edge(draw_in(ask, runs, x, halvings, way_back(runs, x)), ask.left(runs) < 2 * halvings)

@@ -97,7 +97,7 @@ class LBFGS(Attack[Iterate]):
         )
 
     def step(self, ask: Oracle, runs: Runs, state: Iterate) -> Iterate:
-        ball, trial, step = runs.ball, Trial.unpack(state.trial), int(runs.step[0])
+        ball, trial, step = runs.ball, Trial.unpack(state.trial), runs.step
         constant, change = trial.constant, state.x - ball.centre
         objective = dot(change, change) - constant * state.chance
         gradient = torch.addcmul(2 * change, constant, state.pull, value=-1)

@@ -54,9 +54,7 @@ class SigmaZero(Attack[Sparse]):
         )
         gradient.addcmul_(slope.gradient, fooled.float() - 1)
         gradient /= gradient.abs().amax(1, keepdim=True).clamp_min(TINY)
-        x = ball.clip(
-            adam_descent(state.x, gradient, state.mean, state.square, rate * width, int(runs.step[0]))
-        )
+        x = ball.clip(adam_descent(state.x, gradient, state.mean, state.square, rate * width, runs.step))
 
         threshold = (state.threshold + CREEP * torch.where(fooled, rate, -rate)).clamp_(0, 1)
         kept = (x - ball.centre).abs_().ge_(threshold * width)

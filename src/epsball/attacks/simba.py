@@ -50,7 +50,7 @@ class SimBA(Attack[Trail]):
         return Trail(x, clean, order, stride, torch.zeros_like(clean, dtype=torch.bool))
 
     def step(self, ask: Oracle, runs: Runs, state: Trail) -> Trail:
-        turn = int(runs.step[0]) % state.order.shape[1]
+        turn = runs.step % state.order.shape[1]
         stride = state.stride[:, turn, None] * self._vector(runs, state.order[:, turn])
         x, best, fooled = self._try(ask, runs, state.x, state.score, -stride)
         rows = (best == state.score).nonzero()[:, 0]

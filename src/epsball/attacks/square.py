@@ -75,12 +75,12 @@ class Square(Attack[Scored]):
 
     def init(self, ask: Oracle, runs: Runs) -> Scored:
         x = self.start(ask, runs)
-        length = torch.minimum(runs.horizon[:, 0], runs.step[:, 0] + ask.left(runs)).clamp_min(1)
+        length = torch.minimum(runs.horizon[:, 0], runs.step + ask.left(runs)).clamp_min(1)
         return Scored(x, score(ask, runs, x), SCHEDULE / length if self.rescale else torch.ones_like(length))
 
     def step(self, ask: Oracle, runs: Runs, state: Scored) -> Scored:
         linf = isinstance(runs.ball.norm, Linf)
-        halvings = bisect.bisect_left(HALVINGS, int(float(runs.step[0]) * float(state.pace[0])))
+        halvings = bisect.bisect_left(HALVINGS, int(runs.step * float(state.pace[0])))
         share = min(1.0, self.share or (0.3 if linf else 0.1)) / 2**halvings
         return (self._paint if linf else self._move_mass)(ask, runs, state, share)
 

@@ -78,7 +78,7 @@ class ZOO(Attack[Coarse]):
         )
 
     def step(self, ask: Oracle, runs: Runs, state: Coarse) -> Coarse:
-        ball, canvas, taken = runs.ball, Canvas.of(runs), int(runs.step[0])
+        ball, canvas, taken = runs.ball, Canvas.of(runs), runs.step
         if taken in (self.refine_after, 5 * self.refine_after):
             state = self._reduced(runs, state, self.side * (2 if taken == self.refine_after else 4))
         x = ball.clip(ball.centre + resized(state.change, *canvas[1:]).flatten(1))

@@ -30,22 +30,20 @@ class Block:
         goal = self.goal[inputs] if aim is None else replace(self.goal[inputs], aim=aim)
         radius = self.origin.new_full((len(inputs), 1), self.threat.radius)
         tag = torch.arange(len(inputs), device=inputs.device)
-        return Runs(
-            self, inputs, goal, radius, torch.zeros_like(radius), torch.full_like(radius, horizon), tag
-        )
+        return Runs(self, inputs, goal, radius, torch.full_like(radius, horizon), tag)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Runs:
     """A row is a run, not an input. Slicing is cheap, since the inputs are gathered on first use."""
 
     block: Block
     input: Tensor  # [rows], the number in the block
     goal: Goal
-    radius: Tensor  # [rows, 1], as are the next two
-    step: Tensor  # steps taken; the driver advances it in place
+    radius: Tensor  # [rows, 1], as is the next
     horizon: Tensor
     tag: Tensor  # [rows], by which whoever started the runs knows them; at first their positions
+    step: int = 0  # steps taken, by all alike. A tensor would have every step wait for the device
 
     def __len__(self) -> int:
         return len(self.input)
@@ -56,9 +54,9 @@ class Runs:
             self.input[rows],
             self.goal[rows],
             self.radius[rows],
-            self.step[rows],
             self.horizon[rows],
             self.tag[rows],
+            self.step,
         )
 
     @cached_property

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -48,7 +49,7 @@ class Space:
     high: Tensor
     grid: bool  # whether only 256 levels between the bounds are valid
 
-    @property
+    @cached_property
     def values(self) -> int:
         return math.prod(self.shape)
 
@@ -56,7 +57,7 @@ class Space:
     def is_image(self) -> bool:
         return len(self.shape) == 3 and self.shape[0] <= 4
 
-    @property
+    @cached_property
     def span(self) -> float:
         return float((self.high - self.low).max())
 
@@ -70,7 +71,7 @@ class Space:
         """[values]: the smallest change of each; 0 for a real number."""
         return self.low.new_full((self.values,), self.level)
 
-    @property
+    @cached_property
     def largest(self) -> float:
         """The size of value whose rounding a check must allow for."""
         return float(torch.maximum(self.low.abs(), self.high.abs()).max())

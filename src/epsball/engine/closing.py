@@ -49,6 +49,12 @@ def close(subject: Subject, batch: Batch, ledger: Ledger, clean: Verdict, answer
     if not bool(kept.all()) and subject.judge.draws == 1:
         text = "Some examples fooled the model once but not at the final check, and were thrown out."
         subject.note("unsteady", text, warning=True)
+    if subject.judge.precision > subject.judge.floor and bool((verdict.fooled & ~verdict.firm).any()):
+        subject.note(
+            "close-calls",
+            "Some examples fool the model in float32 by so little that a GPU's TF32 may hide it. Check them "
+            "with `epsball verify`, on a CPU, or with TF32 off.",
+        )
     found, rows, size, verdict = (
         found[kept],
         rows[kept],

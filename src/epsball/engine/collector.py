@@ -1,11 +1,11 @@
 """Gathers each block's verified rows, keeping large results on disk rather than in memory."""
 
-import hashlib
 import tempfile
 from dataclasses import fields
 from typing import IO
 
 import numpy as np
+import xxhash
 
 from epsball.core.result import Samples
 from epsball.core.source import Batch
@@ -24,7 +24,7 @@ class Collector:
         self._held: list[np.ndarray] = []
         self._shapes: list[tuple[int, ...]] = []  # of each block
         self._file: IO[bytes] | None = None
-        self._inputs, self._labels = hashlib.sha256(), hashlib.sha256()
+        self._inputs, self._labels = xxhash.xxh3_128(), xxhash.xxh3_128()
 
     def add(self, batch: Batch, closed: Closed) -> None:
         examples, samples, trace = closed
@@ -87,4 +87,4 @@ class Collector:
         )
 
     def digest(self) -> str:
-        return hashlib.sha256(self._inputs.digest() + self._labels.digest()).hexdigest()
+        return xxhash.xxh3_128_hexdigest(self._inputs.digest() + self._labels.digest())

@@ -12,6 +12,7 @@ from epsball.core.model import Twin
 from epsball.core.outputs import Reader, kind_of
 from epsball.core.protocols import ACCESS, Access
 from epsball.core.space import Layout, Space
+from epsball.engine.hardware import has_tf32, whole_float32
 from epsball.engine.meter import Meter, out_of_memory
 from epsball.engine.twins import find_twin, is_cut
 from epsball.models import generators
@@ -20,6 +21,7 @@ from epsball.models.lens import Survey
 from epsball.models.torch import TorchModel
 
 ROWS = 8
+TF32_NOISE = 1e-3
 WEAKER = "which takes more queries and may find less."
 
 
@@ -29,7 +31,8 @@ class Contact:
     logits: Tensor  # with their graph, where the model gives gradients
     survey: Survey
     access: Access
-    precision: float  # the relative rounding noise of the outputs
+    precision: float  # the relative rounding noise of the outputs, as the user's own calls have it
+    floor: float  # the same for the verdict's calls, which do without TF32
     changes_input: bool
     random: bool = False
     twin: Twin | None = None  # where the gradients are not the model's own; `survey` is then of this
@@ -75,7 +78,7 @@ def first_reply(meter: Meter, x: Tensor, gradients: bool) -> tuple[Tensor, Tenso
 
 
 def meet(meter: Meter, x: Tensor, wanted: Access | None, look_twice: bool) -> Contact:
-    with meter.model.view(0):
+    with meter.model.view(0), whole_float32(meter.model.device):
         contact = _meet(meter, x, wanted, look_twice)
     contact.random |= meter.model.varied
     return contact
@@ -107,11 +110,9 @@ def _meet(meter: Meter, x: Tensor, wanted: Access | None, look_twice: bool) -> C
     )
     with torch.enable_grad():
         logits = meter.read(raw, None)
-    precision = 2 * torch.finfo(raw.dtype).eps if raw.is_floating_point() else 0.0
-    tensor_cores = model.device.type == "cuda" and survey.kinds["conv"] > 0  # TF32 is cuDNN's default
-    contact = Contact(
-        point, logits, survey, "labels", max(precision, 1e-3 if tensor_cores else 1e-5), changes_input
-    )
+    floor = max(1e-5, 2 * torch.finfo(raw.dtype).eps if raw.is_floating_point() else 0.0)
+    precision = max(floor, TF32_NOISE * has_tf32(model.device, survey.kinds["conv"] > 0))
+    contact = Contact(point, logits, survey, "labels", precision, floor, changes_input)
 
     contact.notes += model.notes()
     if match is not None:
@@ -131,7 +132,7 @@ def _meet(meter: Meter, x: Tensor, wanted: Access | None, look_twice: bool) -> C
     if drew or (look_twice and (meter.limit is None or meter.limit > 20)):
         again = meter.logits(torch.arange(len(point), device=x.device), point.detach())
         first = logits.detach()
-        contact.random = again.shape != first.shape or not agree(again, first, 10 * contact.precision)
+        contact.random = again.shape != first.shape or not agree(again, first, 10 * contact.floor)
     return contact
 
 

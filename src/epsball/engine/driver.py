@@ -61,8 +61,8 @@ def drive(
                     break
                 part, places, state = part[going], places[going], select(state, going)
             state = attack.step(ask, part, state)
-            part.step.add_(1)
-            ended = (part.step >= part.horizon)[:, 0] | done[part.input]
+            part.step += 1
+            ended = (part.horizon[:, 0] <= part.step) | done[part.input]
             if ask.meter.limit is not None:
                 ended |= ask.left(part) < (2 if attack.access == "gradients" else 1)
 

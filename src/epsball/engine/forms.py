@@ -8,11 +8,13 @@ import torch
 from epsball.core.errors import InputError
 from epsball.core.options import Options
 from epsball.engine.contact import Contact, agree
+from epsball.engine.hardware import has_bfloat16
 from epsball.engine.meter import Meter
 from epsball.models import generators
 from epsball.models.lens import Form, Lens
 
 CACHED_ACTIVATIONS = 6e6  # values; a CPU batch beyond this no longer fits the cache
+PLANNING = 4e10  # multiplications that a GPU does in a small part of the time that it plans a batch's length
 WORTH_FOLDING = 48  # passes in the whole job
 WORTH_REDUCING = 3e6  # multiplications an input; below it the casts cost what they save
 
@@ -56,11 +58,11 @@ def batch_size(contact: Contact, values: int, device: torch.device) -> int:
     return 2 ** round(torch.tensor(min(rows, 256)).log2().item())
 
 
-def has_bfloat16(device: torch.device) -> bool:
-    if device.type == "cuda":
-        return torch.cuda.get_device_capability(device)[0] >= 8
-    # oneDNN accepts bfloat16 on any AVX-512 processor, but emulates it, slowly, without these instructions.
-    return device.type == "cpu" and getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
+def grain(contact: Contact, device: torch.device) -> int:
+    """cuDNN plans anew for each length of batch, which takes far longer than a few spare rows do."""
+    if device.type != "cuda" or not contact.survey.kinds["conv"]:
+        return 1
+    return 1 << int(PLANNING / contact.survey.products).bit_length()
 
 
 def choose(

@@ -17,14 +17,20 @@ from epsball.core.threat import Threat
 
 BLOCK_VALUES = 2**24
 BLOCK_ROWS = 10_000
+MOST_GPU_VALUES = 2**28  # the host holds a block too
+GPU_BYTES_A_VALUE = 400  # the audit keeps 14 floats of each, and the rest of the card is for the model
 
 
-def rows_that_fit(like: Tensor, fewest: int = 8) -> int:
-    """How many rows such as these a block has memory for."""
-    return max(fewest, BLOCK_VALUES // max(1, math.prod(like.shape[1:])))
+def rows_that_fit(like: Tensor, fewest: int = 8, device: torch.device | None = None) -> int:
+    """How many rows such as these a block has memory for, where it is searched on `device`."""
+    values = BLOCK_VALUES
+    if device is not None and device.type == "cuda":
+        memory = torch.cuda.get_device_properties(device).total_memory
+        values = min(MOST_GPU_VALUES, memory // GPU_BYTES_A_VALUE)
+    return max(fewest, values // max(1, math.prod(like.shape[1:])))
 
 
-def blocks(source: Source) -> Iterator[Batch]:
+def blocks(source: Source, device: torch.device | None = None) -> Iterator[Batch]:
     """The data in blocks whose size follows from the rows' own, however it was batched before."""
     held: list[Batch] = []
     first, fewest = None, 1 if source.full_size else 8
@@ -38,7 +44,7 @@ def blocks(source: Source) -> Iterator[Batch]:
                 f"Row {batch.rows[0]} is {tuple(batch.x.shape[1:])} of {batch.x.dtype}, and earlier rows are "
                 f"{tuple(first.shape[1:])} of {first.dtype}. Bring all inputs to one shape and type."
             )
-        size = min(BLOCK_ROWS, rows_that_fit(first, fewest))
+        size = min(BLOCK_ROWS, rows_that_fit(first, fewest, device))
         start = 0
         while start < len(batch.x):
             rows = slice(start, start + size - sum(len(part.x) for part in held))

@@ -100,7 +100,7 @@ class Job:
 
     def _blocks(self) -> Iterator[Batch]:
         most = 0
-        for batch in intake.blocks(self.source):
+        for batch in intake.blocks(self.source, self.model.device):
             if first := not most:
                 self._begin(batch)
                 most = block_rows(self.subject, self.search.passes)
@@ -160,6 +160,8 @@ class Job:
         self.forms = None
         if subject.access == "gradients" and search.gradients:
             passes = search.passes * (self.source.size or len(first.x))
+            if not (self.brief or self.options.batch_size):
+                subject.meter.grain = forms.grain(subject.contact, self.model.device)
             self.forms = forms.choose(
                 subject.meter, subject.contact, self.options, passes, search.through, search.exact
             )

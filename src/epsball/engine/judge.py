@@ -25,7 +25,8 @@ class Verdict(NamedTuple):
 class Judge:
     meter: Meter
     draws: int
-    precision: float
+    precision: float  # see `Contact`, for this and the next
+    floor: float
     scale: float = 0.0  # the usual size of this model's logits
 
     def learn_scale(self, clean: Tensor) -> None:
@@ -34,6 +35,15 @@ class Judge:
 
     def noise(self, logits: Tensor) -> Tensor:
         return self.precision * logits.amax(-1).abs().clamp_min(self.scale)
+
+    def shaky(self, verdict: Verdict, goal: Goal) -> Tensor:
+        """Short of firm, yet true: a random model's slim majority, or a lead that only TF32 could hide."""
+        shaky = verdict.fooled & ~verdict.firm
+        if self.draws > 1:
+            return shaky
+        return shaky & (
+            goal.margin(verdict.logits) > self.noise(verdict.logits) * self.floor / self.precision
+        )
 
     def __call__(self, inputs: Tensor, x: Tensor, goal: Goal) -> Verdict:
         if self.meter.model.varied:

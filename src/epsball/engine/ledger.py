@@ -9,8 +9,7 @@ from epsball.core.protocols import Stop
 from epsball.core.runs import Block
 from epsball.engine.judge import Judge, Verdict
 
-OFF_BOUNDARY = 1e-4  # of the distance; a label alone cannot show how near the boundary a point lies
-STRETCHES = (0, OFF_BOUNDARY, 1e-3, 1e-2, 0.03, 0.1, 0.3, 1, 3, 10)
+STRETCHES = (1e-4, 1e-3, 1e-2, 0.03, 0.1, 0.3, 1, 3, 10)
 
 
 def winners(inputs: Tensor, merit: Tensor) -> Tensor:
@@ -26,6 +25,8 @@ class Ledger:
     def __init__(self, block: Block, judge: Judge, stop: Stop, done: Tensor, labels_only: bool) -> None:
         self.block, self.judge, self.stop, self.done, self.labels_only = block, judge, stop, done, labels_only
         self.meter = judge.meter
+        # A share of the distance. A label alone cannot show how near the boundary a point lies.
+        self.off_boundary = (3e-3 if judge.precision > judge.floor else 1e-4) * labels_only
         self.x = block.origin.clone()  # confirmed examples
         self.distance = torch.full_like(self.x[:, 0], math.inf)
         self.prediction = torch.full_like(block.prediction, -1)
@@ -77,7 +78,7 @@ class Ledger:
             if not seen and self.meter.model.queries is not None:
                 self._secure(inputs[rows], x[rows], distance[rows])
         elif len(rows):
-            self.confirm(inputs[rows], x[rows], OFF_BOUNDARY * self.labels_only)
+            self.confirm(inputs[rows], x[rows], self.off_boundary)
 
     def _secure(self, inputs: Tensor, x: Tensor, distance: Tensor) -> None:
         """A server may go down before `settle`, so confirm a valid point whenever the distance halves."""
@@ -107,25 +108,28 @@ class Ledger:
         x = self.block.threat.snap(runs.ball, x)
         distance = runs.ball.distance(x)[rows]
         verdict = self.judge(inputs[rows], x[rows], runs.goal[rows])
-        firm[rows] = verdict.firm & self.block.threat.admits(distance)
-        # A random model's shaky majority is kept for want of better, and the search goes on.
-        shaky = verdict.fooled & ~verdict.firm & (self.judge.draws > 1 and self.stop == "first")
-        self._record(inputs[rows[shaky]], x[rows[shaky]], distance[shaky], verdict.prediction[shaky], False)
-        better = firm[rows] & ((distance < self.distance[inputs[rows]]) | (self.stop == "first"))
-        self._record(
-            inputs[rows[better]], x[rows[better]], distance[better], verdict.prediction[better], True
-        )
+        inside = self.block.threat.admits(distance)
+        firm[rows] = kept = verdict.firm & inside
+        if self.stop == "first":  # a shaky example is kept for want of better, and the search goes on
+            kept = kept | (self.judge.shaky(verdict, runs.goal[rows]) & inside)
+        else:
+            kept = kept & (distance < self.distance[inputs[rows]])
+        kept = kept.nonzero()[:, 0]
+        rows = rows[kept]
+        self._record(inputs[rows], x[rows], distance[kept], verdict.prediction[kept], firm[rows])
         return firm
 
-    def _record(self, inputs: Tensor, x: Tensor, distance: Tensor, prediction: Tensor, firm: bool) -> None:
+    def _record(
+        self, inputs: Tensor, x: Tensor, distance: Tensor, prediction: Tensor, firm: Tensor | bool
+    ) -> None:
         if not len(inputs):
             return
         self.x[inputs], self.distance[inputs], self.prediction[inputs] = x, distance, prediction
         self.found_at[inputs] = torch.where(
             self.found_at[inputs] < 0, self.meter.spent[inputs], self.found_at[inputs]
         )
-        if firm and self.stop == "first":
-            self.done[inputs] = True
+        if self.stop == "first":
+            self.done[inputs] |= firm
 
     def settle(self) -> None:
         """Turn the waiting points into examples."""
@@ -156,7 +160,7 @@ class Ledger:
         return Verdict(unknown, self.prediction[inputs], fooled, fooled)
 
     def _settle_off_grid(self, inputs: Tensor, x: Tensor) -> None:
-        for stretch in STRETCHES[self.labels_only :]:
+        for stretch in (self.off_boundary, *(each for each in STRETCHES if each > self.off_boundary)):
             failed = ~self.confirm(inputs, x, stretch) & (
                 self.rank[inputs] * (1 + stretch) < self.distance[inputs]
             )

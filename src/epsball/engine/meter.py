@@ -11,6 +11,7 @@ from epsball.core.errors import Incomplete, InputError, ModelError
 from epsball.core.model import Model, Tab
 from epsball.core.outputs import Reader, columns
 from epsball.core.space import Layout, Space
+from epsball.engine.hardware import whole_float32
 from epsball.models.lens import Lens
 
 T = TypeVar("T")
@@ -28,14 +29,16 @@ class Meter:
         self.model, self.space, self.limit = model, space, limit
         self.feed = Layout.AS_IS  # how the model wants its rows
         self.batch = 8
-        self.forward = self.backward = 0
-        self.broken_gradients = False
+        self.grain = 1  # batches are filled up to a multiple of this, or to a power of two below it
+        self.forward = self.backward = self.filler = 0
+        self.broken_gradients = torch.zeros((), dtype=torch.bool, device=model.device)
         self.spent = torch.zeros(0, dtype=torch.long)  # by each input of the block
         self.tick: Callable[[], None] | None = None
 
     @property
     def passes(self) -> int:
-        return self.forward + self.backward
+        """Those that a search asked for. The rows that fill a batch up count only as queries."""
+        return self.forward + self.backward - self.filler
 
     def begin(self, inputs: int) -> None:
         self.spent = torch.zeros(inputs, dtype=torch.long, device=self.model.device)
@@ -87,8 +90,14 @@ class Meter:
 
     def logits(self, inputs: Tensor, x: Tensor, lens: Lens | None = None, keep: int = 0) -> Tensor:
         """From the user's own model, unless a lens is given. A server's retries leave each input `keep`."""
-        # A copy, since a module may normalise its input in place.
-        raw = self._batched(len(x), lambda rows: self.call(inputs[rows], x[rows].clone(), lens, keep))
+
+        def one(rows: slice) -> Tensor:
+            owners, points, count = self._filled(inputs[rows], x[rows])
+            # A copy, since a module may normalise its input in place.
+            return self.call(owners, points.clone(), lens, keep)[:count]
+
+        with whole_float32(x.device, lens is None):
+            raw = self._batched(len(x), one)
         return self.read(raw[0] if len(raw) == 1 else torch.cat(raw), lens)
 
     def read(self, raw: Tensor, lens: Lens | None) -> Tensor:
@@ -100,12 +109,14 @@ class Meter:
         """Gradient, loss and logits. `loss` gets a batch's logits and its place among the rows."""
 
         def one(rows: slice) -> tuple[Tensor, Tensor, Tensor]:
+            owners, points, count = self._filled(inputs[rows], x[rows])
             with torch.enable_grad():
-                point = x[rows].detach().requires_grad_()
+                point = points.detach().requires_grad_()
                 given = point.clone() if lens.form.copies else point
-                logits = self.read(self.call(inputs[rows], given, lambda x: lens(x, smoothing)), lens)
+                logits = self.read(self.call(owners, given, lambda x: lens(x, smoothing)), lens)
+                logits = logits if count is None else logits[:count]
                 value = loss(logits, rows)
-                return self.differentiate(inputs[rows], point, value), value.detach(), logits.detach()
+                return self.differentiate(owners, point, value)[:count], value.detach(), logits.detach()
 
         parts = self._batched(len(x), one)
         gradient, value, logits = parts[0] if len(parts) == 1 else map(torch.cat, zip(*parts, strict=True))
@@ -123,8 +134,26 @@ class Meter:
             if gradient is not None:
                 self._charge(inputs)
                 self.backward += len(point)
+                self.filler += len(point) - len(value)
             gradients.append(torch.zeros_like(point) if gradient is None else gradient)
         return torch.stack(gradients, 1) if value.ndim == 2 else gradients[0]
+
+    def mend(self, gradient: Tensor) -> None:
+        """Read NaN and infinity as zero. A CPU looks first, to save the write; a GPU would have to wait."""
+        broken = ~gradient.sum().isfinite()
+        if not gradient.is_cpu or broken:
+            gradient.nan_to_num_(0, 0, 0)
+            self.broken_gradients |= broken
+
+    def _filled(self, inputs: Tensor, x: Tensor) -> tuple[Tensor, Tensor, int | None]:
+        """Repeat rows up to a length that recurs, and give the true count if it differs."""
+        count = len(x)
+        length = min(1 << (count - 1).bit_length(), count + -count % self.grain, self.batch)
+        if length <= count or self.limit is not None:
+            return inputs, x, None
+        self.filler += length - count
+        rows = torch.arange(length, device=x.device) % count
+        return inputs[rows], x[rows], count
 
     def _charge(self, inputs: Tensor) -> None:
         self.spent.index_add_(0, inputs, torch.ones_like(inputs))

@@ -11,6 +11,7 @@ from epsball.core.protocols import Slope
 from epsball.core.runs import Runs
 from epsball.engine.contact import Contact
 from epsball.engine.forms import Forms
+from epsball.engine.hardware import whole_float32
 from epsball.engine.ledger import Ledger
 from epsball.engine.views import logits_over_views, slope_over_views
 from epsball.models.lens import Form, Lens
@@ -62,30 +63,10 @@ class BlockOracle:
         return self.judge.noise(logits)
 
     def gradient(self, runs: Runs, x: Tensor, loss: Loss, smoothing: float = 0.0) -> Slope:
-        lens = self.lens
-        assert lens is not None, "an attack must declare that it needs gradients"
         self.loss = loss
-
-        def ask(runs: Runs, x: Tensor) -> tuple[Tensor, ...]:
-            if (shared := self._from_opening(runs, x, loss)) is not None:
-                return shared
-            if self.meter.model.varied and self.draws > 1:
-                return slope_over_views(self.meter, runs, x, loss, lens, smoothing, self.draws)
-            draws = [
-                self.meter.slope(
-                    runs.input, x, lambda logits, rows: loss(logits, runs.goal[rows]), lens, smoothing
-                )
-                for _ in range(self.draws)
-            ]
-            return (
-                draws[0]
-                if self.draws == 1
-                else tuple(torch.stack(part).mean(0) for part in zip(*draws, strict=True))
-            )
-
         blank = None if self.meter.limit is None else loss(self._unanswered(len(runs)), runs.goal)
         if blank is None or (rows := self._affordable(runs, self.draws * (1 + blank[0].numel()))) is None:
-            gradient, value, logits = ask(runs, x)
+            gradient, value, logits = self._slope(runs, x, smoothing)
         else:
             gradient, value, logits = (
                 x.new_zeros((*blank.shape, x.shape[1])),
@@ -93,15 +74,13 @@ class BlockOracle:
                 self._unanswered(len(runs)),
             )
             if len(rows):
-                gradient[rows], value[rows], logits[rows] = ask(runs[rows], x[rows])
-        if not bool(gradient.sum().isfinite()):
-            gradient.nan_to_num_(0, 0, 0)
-            self.meter.broken_gradients = True
+                gradient[rows], value[rows], logits[rows] = self._slope(runs[rows], x[rows], smoothing)
+        self.meter.mend(gradient)
         if self.block.bounds is not None:  # or a step's length would be spent on values that cannot move
             free = runs.ball.high > runs.ball.low
             gradient = gradient * (free[:, None] if gradient.ndim == 3 else free)
         margin = runs.goal.margin(logits)
-        self._observe(runs, x, logits, margin, own=False, counts=runs.step[:, 0] > 0)
+        self._observe(runs, x, logits, margin, own=False, counts=runs.step > 0)
         return Slope(gradient, value, margin, logits)
 
     def logits(self, runs: Runs, x: Tensor) -> Tensor:
@@ -117,35 +96,54 @@ class BlockOracle:
         return ask(runs[rows], x.flatten(0, 1)).unflatten(0, x.shape[:2])
 
     def _logits(self, runs: Runs, x: Tensor) -> tuple[Tensor, Tensor]:
-        lens = self.lens
-
-        def ask(runs: Runs, x: Tensor) -> Tensor:
-            if self.draws == 1:
-                return self.meter.logits(runs.input, x, lens, self.reserve)
-            if self.meter.model.varied:
-                return logits_over_views(self.meter, runs, x, lens, self.draws)
-            return torch.stack([self.meter.logits(runs.input, x, lens) for _ in range(self.draws)]).mean(0)
-
         rows = self._affordable(runs, self.draws) if len(runs) else runs.input
         if rows is None:
-            logits = ask(runs, x)
+            logits = self._scores(runs, x)
         else:
-            answered = ask(runs[rows], x[rows]) if len(rows) else None
+            answered = self._scores(runs[rows], x[rows]) if len(rows) else None
             logits = self._unanswered(len(runs))
             if answered is not None:
                 logits[rows] = answered
         margin = runs.goal.margin(logits)
-        self._observe(runs, x, logits, margin, own=lens is None and not self.random, counts=None)
+        self._observe(runs, x, logits, margin, own=self.forms is None and not self.random, counts=True)
         return logits, margin
 
+    def _slope(self, runs: Runs, x: Tensor, smoothing: float) -> tuple[Tensor, ...]:
+        meter, lens, loss = self.meter, self.lens, self.loss
+        assert lens is not None, "an attack must declare that it needs gradients"
+        if (shared := self._from_opening(runs, x, loss)) is not None:
+            return shared
+        with whole_float32(x.device, self.precise):
+            if meter.model.varied and self.draws > 1:
+                return slope_over_views(meter, runs, x, loss, lens, smoothing, self.draws)
+            draws = [
+                meter.slope(
+                    runs.input, x, lambda logits, rows: loss(logits, runs.goal[rows]), lens, smoothing
+                )
+                for _ in range(self.draws)
+            ]
+        return (
+            draws[0] if self.draws == 1 else tuple(torch.stack(p).mean(0) for p in zip(*draws, strict=True))
+        )
+
+    def _scores(self, runs: Runs, x: Tensor) -> Tensor:
+        meter, lens = self.meter, self.lens
+        with whole_float32(x.device, self.precise):
+            if self.draws == 1:
+                return meter.logits(runs.input, x, lens, self.reserve)
+            if meter.model.varied:
+                return logits_over_views(meter, runs, x, lens, self.draws)
+            return torch.stack([meter.logits(runs.input, x, lens) for _ in range(self.draws)]).mean(0)
+
     def _observe(
-        self, runs: Runs, x: Tensor, logits: Tensor, margin: Tensor, own: bool, counts: Tensor | None
+        self, runs: Runs, x: Tensor, logits: Tensor, margin: Tensor, own: bool, counts: bool
     ) -> None:
         threat = self.block.threat
         if self.ledger.stop == "strongest":
+            if not counts:
+                return
             inside = threat.admits(runs.ball.distance(x))  # an attack may look beyond the ball
-            counts = inside if counts is None else counts & inside
-            self.ledger.propose(runs.input, x, torch.where(counts, -self.loss(logits, runs.goal), torch.inf))
+            self.ledger.propose(runs.input, x, torch.where(inside, -self.loss(logits, runs.goal), torch.inf))
             return
         # A waiting point should be clear of rounding noise already, or its confirmation is wasted.
         least = 0 if own or self.ledger.stop == "first" else self.judge.noise(logits)

@@ -29,7 +29,7 @@ class Account:
 def account(subject: Subject, search: Search, source: Source, form: str, question: dict[str, Any]) -> Account:
     options = subject.options
     meter, space, records = subject.meter, subject.threat.space, source.records
-    if meter.broken_gradients:
+    if bool(meter.broken_gradients):
         subject.note(
             "nan-gradient", "Some gradients held NaN or infinite values, which were read as zero.", True
         )

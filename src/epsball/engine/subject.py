@@ -73,7 +73,7 @@ class Subject:
             if isinstance(model, TableReader) and not contact.survey.activations
             else batch_size(contact, self.threat.space.values, model.device)
         )
-        self.judge = Judge(meter, DRAWS if contact.random else 1, contact.precision)
+        self.judge = Judge(meter, DRAWS if contact.random else 1, contact.precision, contact.floor)
         self._check_model()
 
     def note(self, code: str, text: str, warning: bool = False) -> None:

@@ -31,11 +31,12 @@ def measure(
         scaled = originals if originals.dtype == examples.dtype else originals / 255
         strays = torch.where(mask.to(examples.device), scaled.to(examples.device), examples)
         return distance, allowed & (measure(space, "linf", None, originals, strays)[0] <= 1e-6 * space.span)
-    low, high = space.low.cpu().double(), space.high.cpu().double()
-    slack = 1.2e-7 * float(max(low.abs().max(), high.abs().max()))  # float32's rounding of a value
+    on_gpu = space.low.is_cuda  # other devices may lack doubles
+    low, high = (end.double() if on_gpu else end.cpu().double() for end in (space.low, space.high))
+    slack = 1.2e-7 * space.largest  # float32's rounding of a value
 
     def exact(rows: Tensor) -> Tensor:
-        rows = space.layout.to_space(rows.cpu())
+        rows = space.layout.to_space(rows.to(low.device))
         if rows.dtype == torch.uint8:
             return (rows.double() / 255 if examples.dtype == torch.uint8 else (rows / 255).double()).flatten(
                 1
@@ -43,7 +44,9 @@ def measure(
         return rows.double().flatten(1)
 
     distances, permits = [], []
-    rows = max(1, 2**17 // space.values)  # in pieces, since doubles of a whole block would be large
+    rows = max(
+        1, 2 ** (23 if on_gpu else 17) // space.values
+    )  # in pieces, since doubles of a whole block would be large
     for before, after in zip(
         map(exact, originals.split(rows)), map(exact, examples.split(rows)), strict=True
     ):
@@ -63,7 +66,7 @@ def measure(
             allowed &= (levels - levels.round()).abs().amax(1) < 0.02
         distances.append(distance)
         permits.append(allowed)
-    return torch.cat(distances), torch.cat(permits)
+    return torch.cat(distances).cpu(), torch.cat(permits).cpu()
 
 
 def rejudge(judge: Judge, inputs: Tensor, examples: Tensor, goal: Goal) -> Verdict:

@@ -49,7 +49,7 @@ class Climb(Attack[Height]):
         return Height(x, torch.zeros_like(runs.radius))
 
     def step(self, ask: Oracle, runs: Runs, state: Height) -> Height:
-        ball, move, progress = runs.ball, self.move, float(runs.step[0]) / self.move.steps
+        ball, move, progress = runs.ball, self.move, runs.step / self.move.steps
         cube = isinstance(ball.norm, Linf)
         # On the grid only rounded points count. Rounding within an L2 ball is dear, so it waits for the end.
         x = ask.block.threat.snap(ball, state.x) if progress >= (0.5 if cube else 1) else state.x

@@ -36,7 +36,7 @@ class Grope(Attack[Found]):
     def step(self, ask: Oracle, runs: Runs, state: Found) -> Found:
         rows = torch.arange(len(runs), device=state.x.device)
         each = rows.repeat_interleave(TRIES)
-        tries, canvas, share = runs[each], Canvas.of(runs), 0.5 ** (1 + float(runs.step[0]))
+        tries, canvas, share = runs[each], Canvas.of(runs), 0.5 ** (1 + runs.step)
         if canvas.is_table:
             window = subsets(
                 ask.generator, len(tries), canvas.channels, max(1, round(share * canvas.channels))

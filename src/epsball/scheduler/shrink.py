@@ -41,7 +41,7 @@ class Descent(Attack[State]):
 
     def slope(self, ask: Oracle, runs: Runs, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The gradient, the margin as a column, and the logits."""
-        progress, cooled = float(runs.step[0]) / max(1, self.move.steps - 1), self.cooled(runs)
+        progress, cooled = runs.step / max(1, self.move.steps - 1), self.cooled(runs)
         # However much blur a restart begins with, it ends with as little as any other run.
         first, last = min(self.smoothing * self.move.blur, MOST_BLUR), self.smoothing * min(1, self.move.blur)
         smoothing = first ** (1 - progress**2) * last ** (progress**2) * cooled ** (1 + progress)
@@ -51,7 +51,7 @@ class Descent(Attack[State]):
 
     def cooled(self, runs: Runs) -> float:
         """From 1 down to about two over the number of steps."""
-        return min(1.0, 2 / self.move.steps) ** (float(runs.step[0]) / max(1, self.move.steps - 1))
+        return min(1.0, 2 / self.move.steps) ** (runs.step / max(1, self.move.steps - 1))
 
 
 class Point(NamedTuple):
@@ -78,14 +78,14 @@ class Shrink(Descent[Point]):
             size, stretch = norm.size(change), (1 - margin / gained.clamp_min(TINY)).clamp_min(0.5)[:, 0]
             # Extrapolation flatters, the more so under blur, so a point off the boundary pays for being so.
             estimate = size * (stretch + 0.7 * (stretch - 1).abs())
-            trusted = (margin[:, 0] > 0) | (float(runs.progress[0]) >= 0.6)
+            trusted = (margin[:, 0] > 0) | (runs.step / self.move.steps >= 0.6)
             self.arms.keep(runs, x, -torch.where(trusted & (size > 0), estimate, math.inf), logits)
 
         share = self.move.rate * self.cooled(runs)
         lead = (state.lead * torch.where(margin > 0, 0.7, 1.6)).clamp(0.005, 1)
         held = state.x - ball.centre if self.rounded else change
         moved = held.lerp(norm.reach(gradient, gained - margin, ball.below, ball.above), share)
-        if self.move.start == "best" or float(runs.step[0]) >= 2:
+        if self.move.start == "best" or runs.step >= 2:
             past = gained.abs() * (lead * share + 1e-4) + 2 * ask.noise(logits)[:, None]
             short = past - margin - total(gradient * (moved - held))
             drawn_in = (short / total(gradient * moved).clamp_min(TINY)).clamp(-0.3, 0)
@@ -136,7 +136,7 @@ class Thin(Descent[Choice]):
         count = torch.where(fewest.isfinite(), (fewest - 1 - spare.floor()).clamp_min(1), growing)
         count = torch.minimum(count, ball.radius)
 
-        if float(runs.step[0]) == 0:
+        if runs.step == 0:
             values = torch.where(
                 change != 0, change, room(gradient, ball.below, ball.above).copysign_(gradient)
             )

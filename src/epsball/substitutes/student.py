@@ -14,8 +14,7 @@ from torch import Tensor, nn
 
 from epsball.attacks.parts.views import Spread, viewed
 from epsball.core.errors import InputError
-from epsball.engine.forms import has_bfloat16
-from epsball.engine.hardware import bfloat16
+from epsball.engine.hardware import bfloat16, has_bfloat16
 from epsball.models.torch import main_output
 from epsball.models.wording import cause
 from epsball.substitutes.networks import Columns, Standardise, default_network, has_neighbours

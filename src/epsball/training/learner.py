@@ -98,7 +98,7 @@ class Attacker:
         self.blur = BLUR * (steps >= FEWEST_TO_BLUR)
         for move in moves:
             state, self.blur = move.step(ask, runs, state), 0.0
-            runs.step.add_(1)
+            runs.step += 1
         return state.x
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor, nn
 
-from epsball.engine.forms import has_bfloat16
+from epsball.engine.hardware import has_bfloat16
 
 MOMENTUM = 0.9
 VECTOR_SIZE = 0.15  # the usual size of a bias, or of a gain's distance from 1

@@ -106,7 +106,7 @@ class Descent(Attack[Estimate]):
             finished |= (gap > 0) & (runs.progress > 0.3) & (runs.step > 8)
         else:
             finished |= self.hope.lost(runs, gap, state.earlier)
-        if int(runs.step[0]) in (8, 32, 128):
+        if runs.step in (8, 32, 128):
             self.checkpoint()
         best, earlier = where(gap < state.gap, x, state.best), recall(runs, gap, state.earlier)
         return Estimate(
@@ -135,7 +135,7 @@ class Descent(Attack[Estimate]):
         replies = (
             unit((rises - rises.mean(2, keepdim=True)).flatten(1)).view_as(rises) * rises[0].numel() ** 0.5
         )
-        evidence = self.sensitivity.learn(state.evidence, replies.mT, probes, int(runs.step[0]), MEMORY)
+        evidence = self.sensitivity.learn(state.evidence, replies.mT, probes, runs.step, MEMORY)
         return self._corrected(state.slopes, moves, rises, doubt=0.1), evidence, flat
 
     def _corrected(self, slopes: Tensor, moves: Tensor, rises: Tensor, doubt: float) -> Tensor:

@@ -20,9 +20,9 @@ class Hope(NamedTuple):
     def lost(self, runs: Runs, gap: Tensor, earlier: Tensor) -> Tensor:
         """`gap` is the least shortfall so far, and `earlier` comes from `recall`. All are [rows, 1]."""
         doublings = (runs.horizon / (runs.step + 1)).log2().clamp(1, 4)
-        return (runs.step + 1 >= self.least) & (gap > self.patience * doublings * (earlier - gap))
+        return (gap > self.patience * doublings * (earlier - gap)) & (runs.step + 1 >= self.least)
 
 
 def recall(runs: Runs, gap: Tensor, earlier: Tensor) -> Tensor:
     """A running mean of the gap over the later steps, which lags by about a third of them."""
-    return torch.lerp(earlier, gap, (2 / (runs.step + 2)))
+    return torch.lerp(earlier, gap, 2 / (runs.step + 2))

@@ -133,12 +133,12 @@ class Walk(Attack[Place]):
         limit = 2 * margins.abs().median(1, keepdim=True).values  # labels give margins of ±1
         replies = margins.clamp(-limit, limit)
         replies = unit(replies - replies.mean(1, keepdim=True))[:, None] * PROBES**0.5
-        evidence = self.sensitivity.learn(state.evidence, replies, probes, int(runs.step[0]), MEMORY)
+        evidence = self.sensitivity.learn(state.evidence, replies, probes, runs.step, MEMORY)
         return unit(self.sensitivity.expected((replies @ sideways)[:, 0], EXPECT_POWER)), vote, evidence
 
     def _land(self, ask: Oracle, runs: Runs, change: Tensor, last: Tensor) -> None:
         """The walk only hovers near the boundary, so ask about the point itself now and then."""
-        ball, taken = runs.ball, int(runs.step[0]) + 1
+        ball, taken = runs.ball, runs.step + 1
         x = ball.centre + change
         if runs.block.threat.eps is not None and not isinstance(ball.norm, L0):
             if len(near := (ball.distance(x) < 1.15 * ball.radius[:, 0]).nonzero()[:, 0]):
