@@ -88,6 +88,26 @@ def test_batch_norm_and_pooling_give_torchs_fgsm(export, tmp_path):
     assert (ours == theirs).float().mean() > 0.999
 
 
+class Sequences(nn.Module):
+    def __init__(self, kind):
+        super().__init__()
+        self.steps, self.head = kind(3, 5, 2, batch_first=True, bidirectional=True), nn.Linear(10, 4)
+
+    def forward(self, x):
+        return self.head(self.steps(x)[0].mean(1))
+
+
+@pytest.mark.filterwarnings("ignore:The tensor attribute")
+@pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU])
+@pytest.mark.parametrize("export", [to_onnx, to_pt2])
+def test_a_recurrent_network_exported_for_one_row_gives_torchs_fgsm(export, kind, tmp_path):
+    torch.manual_seed(0)
+    model, x = Sequences(kind).eval(), torch.rand(9, 6, 3)
+    path = export(model, x[:1], tmp_path / f"net.{export.__name__[3:]}", fixed=True)
+    ours, theirs = (epsball.attack(each, x, method="fgsm", eps=0.01).x for each in (path, model))
+    assert torch.equal(ours, theirs)
+
+
 def test_channels_last_bytes_and_a_saturated_softmax_reach_the_optimum(tmp_path):
     model, x, y = linear_case()
     front = Apply(lambda rows: rows.permute(0, 3, 1, 2) / 255)
@@ -114,6 +134,20 @@ def linear_graph(path, model, last, shape=("n", *IMAGE)):
     ]
     weight, bias = (each.detach().numpy() for each in model[1].parameters())
     return graph(path, [*nodes, last], shape, w=weight, b=bias)
+
+
+@pytest.mark.parametrize("rule", ["SAME_UPPER", "SAME_LOWER"])
+def test_same_padding_and_global_pooling_convert(rule, tmp_path):
+    nodes = [
+        helper.make_node("Conv", ["x", "w"], ["c"], auto_pad=rule, strides=[2, 1]),
+        helper.make_node("MaxPool", ["c"], ["p"], auto_pad=rule, kernel_shape=[2, 3], strides=[2, 2]),
+        helper.make_node("LpNormalization", ["p"], ["n"], axis=1),
+        helper.make_node("GlobalMaxPool", ["n"], ["g"]),
+        helper.make_node("Flatten", ["g"], ["y"]),
+    ]
+    weight, x = np.random.default_rng(0).normal(size=(4, 3, 3, 2)).astype("f"), torch.rand(5, 3, 10, 7)
+    model = load_model(graph(tmp_path / "net.onnx", nodes, ("batch", 3, 10, 7), w=weight))
+    assert torch.allclose(next(model.twins()).call(x), model(x), atol=1e-5)
 
 
 def test_a_graph_that_will_not_convert_is_audited_from_its_scores(tmp_path):

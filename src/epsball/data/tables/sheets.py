@@ -79,7 +79,7 @@ def read_grid(path: Path) -> tuple[pd.DataFrame, bool]:
         rows[line] = (*row, "")[:width]
     cells = np.array(list(rows.values()), object)
     if "'" in text:
-        cells.flat = [
+        cells.flat[:] = [
             cell[1:] if cell[:1] == "'" and ESCAPED.fullmatch(cell) else cell for cell in cells.flat
         ]
     header, used = has_header(cells), np.flatnonzero([any(column) for column in cells.T])

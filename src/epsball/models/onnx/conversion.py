@@ -24,6 +24,7 @@ def convert(path: Path, output: str, free: int | None) -> nn.Module:
     _keep_only(model.graph, output)
     _fold_constants(model)
     model = onnx.shape_inference.infer_shapes(model, data_prop=True)
+    _spell_padding(model.graph)
     if free is not None:
         _free_batch(model.graph, free)
     _downgrade(model)
@@ -74,13 +75,37 @@ def _fold_constants(model: onnx.ModelProto) -> None:
     model.ir_version = max(model.ir_version, 4)  # before that, every initializer had to be an input too
 
 
+def _shapes(graph: onnx.GraphProto) -> dict[str, list[int]]:
+    """With 0 for a side of unknown length."""
+    return {
+        each.name: [side.dim_value for side in each.type.tensor_type.shape.dim]
+        for each in (*graph.input, *graph.value_info, *graph.output)
+    } | {each.name: list(each.dims) for each in graph.initializer}
+
+
+def _spell_padding(graph: onnx.GraphProto) -> None:
+    """Write "same" padding as numbers, which is all that onnx2torch reads."""
+    shapes = _shapes(graph)
+    for node in graph.node:
+        given = {each.name: each for each in node.attribute}
+        rule = given["auto_pad"].s if "auto_pad" in given else b""
+        if node.op_type not in ("Conv", "MaxPool", "AveragePool") or not rule.startswith(b"SAME"):
+            continue
+        kernel = given["kernel_shape"].ints if "kernel_shape" in given else shapes[node.input[1]][2:]
+        strides, gaps = (np.array(given[key].ints if key in given else 1) for key in ("strides", "dilations"))
+        sides = np.array(shapes.get(node.input[0], [])[2:] or 0)
+        if ((sides == 0) & (strides > 1)).any():  # the padding then depends on the input
+            continue
+        total = (-sides % strides + (np.array(kernel) - 1) * gaps + 1 - strides).clip(0)
+        before = total // 2 if rule == b"SAME_UPPER" else total - total // 2
+        pads = helper.make_attribute("pads", [*before.tolist(), *(total - before).tolist()])
+        _replace(node.attribute, [pads, *(given[key] for key in given.keys() - {"auto_pad", "pads"})])
+
+
 def _free_batch(graph: onnx.GraphProto, batch: int) -> None:
     """Let each Reshape to a constant shape work out its first axis, where that holds the batch."""
     constants = {each.name for each in graph.initializer}
-    shapes = {
-        each.name: [side.dim_value for side in each.type.tensor_type.shape.dim]
-        for each in (*graph.value_info, *graph.output)
-    }
+    shapes = _shapes(graph)
     for node in graph.node:
         shape = shapes.get(node.output[0])
         constant = node.op_type == "Reshape" and node.input[-1] in constants
@@ -94,7 +119,7 @@ def _downgrade(model: onnx.ModelProto) -> None:
     standard = next(each for each in model.opset_import if not each.domain)
     constants = {each.name: each for each in model.graph.initializer}
     for node in model.graph.node:
-        if node.op_type in operators.MISSING and node.domain in ("", "ai.onnx.ml"):
+        if node.op_type in operators.KINDS and node.domain in ("", "ai.onnx.ml"):
             node.domain = operators.DOMAIN
         reduces = node.op_type.startswith("Reduce") and node.op_type != "ReduceSum"
         if reduces and len(node.input) == 2 and (axes := node.input.pop()):
@@ -102,6 +127,8 @@ def _downgrade(model: onnx.ModelProto) -> None:
             node.attribute.append(helper.make_attribute("axes", values))
         if node.op_type == "Reshape":  # `allowzero` matters to empty tensors only
             _replace(node.attribute, [each for each in node.attribute if each.name != "allowzero"])
+        if node.op_type in operators.GATES and len(node.output) == 1:  # its module returns a tuple
+            node.output.append(f"{node.output[0]}/last")
         while node.input and not node.input[-1]:
             node.input.pop()
     standard.version = min(standard.version, NEWEST)

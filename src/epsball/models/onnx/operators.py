@@ -9,6 +9,8 @@ from onnx2torch.node_converters.registry import add_converter
 from onnx2torch.utils.common import OperationConverterResult, onnx_mapping_from_node
 from torch import Tensor, nn
 
+from epsball.models.recurrent import run_recurrent
+
 DOMAIN = "epsball"
 
 
@@ -23,11 +25,15 @@ MISSING: dict[str, Callable[..., Tensor]] = {
     "Mish": F.mish,
     "GreaterOrEqual": torch.ge,
     "LessOrEqual": torch.le,
+    "GlobalMaxPool": lambda x: x.amax(tuple(range(2, x.ndim)), keepdim=True),
+    "LpNormalization": lambda x, axis=-1, p=2: F.normalize(x, p, axis),
     "Scaler": lambda x, offset=(0,), scale=(1,): (x - x.new_tensor(offset)) * x.new_tensor(scale),
     "ZipMap": lambda x, **_: x,
     "QuantizeLinear": quantise,
     "DequantizeLinear": lambda x, scale, zero=0, **_: (x.float() - zero) * scale,
 }
+GATES = {"LSTM": [0, 2, 3, 1], "GRU": [1, 0, 2]}  # where ONNX keeps each of torch's gates
+KINDS = (*MISSING, *GATES)
 
 
 class Operator(nn.Module):
@@ -39,10 +45,45 @@ class Operator(nn.Module):
         return MISSING[self.kind](*inputs, **self.attributes)
 
 
+class Recurrent(Operator):
+    """With the standard activations, on sequences of one length. The check refuses any other form."""
+
+    def forward(  # type: ignore[override]
+        self,
+        x: Tensor,
+        w: Tensor,
+        r: Tensor,
+        b: Tensor | None = None,
+        lengths: Tensor | None = None,
+        h: Tensor | None = None,
+        c: Tensor | None = None,
+    ) -> tuple[Tensor, ...]:
+        ways, _, width = r.shape
+        parts = (w, r) if b is None else (w, r, *b.chunk(2, 1))
+        weights = [
+            part[way].unflatten(0, (-1, width))[GATES[self.kind]].flatten(0, 1)
+            for way in range(ways)
+            for part in parts
+        ]
+        h, c = (x.new_zeros(ways, 1, width) if each is None else each for each in (h, c))
+        steps, *last = run_recurrent(
+            self.kind.lower(),
+            x,
+            (h, c) if self.kind == "LSTM" else h,
+            weights,
+            biased=b is not None,
+            layers=1,
+            two_way=ways == 2,
+            batch_first=False,
+        )
+        return steps.unflatten(2, (ways, width)).transpose(1, 2), *last
+
+
 def converter(node: Any, graph: Any) -> OperationConverterResult:
-    operator = Operator(node.operation_type, dict(node.attributes))
+    kind = node.operation_type
+    operator = (Recurrent if kind in GATES else Operator)(kind, dict(node.attributes))
     return OperationConverterResult(operator, onnx_mapping_from_node(node))
 
 
-for kind in MISSING:
+for kind in KINDS:
     add_converter(kind, 1, DOMAIN)(converter)

@@ -16,6 +16,7 @@ from epsball.models.function import FunctionModel
 from epsball.models.lens.calls import KINDS, argument
 from epsball.models.preprocessing import Normalise
 from epsball.models.pt2.archive import UNGUARDED, read_program
+from epsball.models.recurrent import RECURRENT, run_recurrent
 from epsball.models.shapes import in_pieces, shaped, with_channels
 from epsball.models.torch import digest_of, main_output, usable_device
 
@@ -102,5 +103,8 @@ def _retarget(node: fx.Node, free: int | None) -> None:
         node.target, node.args = F.batch_norm, (x, mean, variance, weight, bias, False, 0.0, args[7])
     elif name in ("softmax", "_softmax"):
         node.target, node.args = torch.softmax, (args[0], argument(args, dict(node.kwargs), 1, "dim"))
+    elif name in RECURRENT and isinstance(args[3], bool):  # else the sequences are packed
+        node.target, node.args = run_recurrent, (name, *args[:3])
+        node.kwargs = {"biased": args[3], "layers": args[4], "two_way": args[7], "batch_first": args[8]}
     elif (function := getattr(torch, name, None) or getattr(F, name, None)) in KINDS:
         node.target = function
