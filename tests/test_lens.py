@@ -65,6 +65,27 @@ def test_fast_linear_layer_has_torchs_gradient():
     assert_same(model, lens_for(model, x, fast=True), x)
 
 
+@pytest.mark.parametrize(("size", "width"), [(8, 24), ((5, 6), 24), (8, 27)])
+def test_a_convolution_that_cuts_patches_has_torchs_gradient(size, width):
+    torch.manual_seed(0)
+    model = nn.Sequential(nn.Conv2d(3, 96, size, size), nn.BatchNorm2d(96), nn.ReLU(inplace=True)).eval()
+    x = torch.rand(16, 3, 40, width)
+    assert_same(model, lens_for(model, x, fast=True), x)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"scale": 0.7}, {"is_causal": True}, {"attn_mask": torch.eye(7) < 1}]
+)
+def test_attention_in_bfloat16_is_close_to_torchs(options):
+    torch.manual_seed(0)
+    model = Apply(lambda h: F.scaled_dot_product_attention(*h.unbind(1), **options))
+    x = torch.randn(2, 3, 4, 7, 8)
+    output, gradient = output_and_gradient(lens_for(model, x, fast=True, reduced=torch.bfloat16), x)
+    torch.testing.assert_close(
+        (output.float(), gradient), output_and_gradient(model, x), atol=0.05, rtol=0.05
+    )
+
+
 class Flattening(nn.Module):
     def __init__(self, flatten, reused):
         super().__init__()

@@ -17,12 +17,17 @@ CACHED_ACTIVATIONS = 6e6  # values; a CPU batch beyond this no longer fits the c
 PLANNING = 4e10  # multiplications that a GPU does in a small part of the time that it plans a batch's length
 WORTH_FOLDING = 48  # passes in the whole job
 WORTH_REDUCING = 3e6  # multiplications an input; below it the casts cost what they save
+WORTH_A_CAST = 1.5e7  # the same for a call, on a CPU
 
 
 @dataclass
 class Forms:
     full: Lens
     reduced: Lens | None
+    fewest: float = 0  # rows in a call, for reduced precision to pay
+
+    def lens(self, rows: int, precise: bool) -> Lens:
+        return self.full if precise or rows < self.fewest else self.reduced or self.full
 
     def __str__(self) -> str:
         return str((self.reduced or self.full).form)
@@ -103,6 +108,8 @@ def choose(
         and survey.products >= WORTH_REDUCING
         and has_bfloat16(device)
     )
+    if device.type == "cpu" and not asked:
+        forms.fewest = WORTH_A_CAST / survey.products
     if asked or (pays and contact.precision < 2e-3):
         forms.reduced = checked(replace(forms.full.form, reduced=torch.bfloat16), 0.05)
     return forms

@@ -1,5 +1,6 @@
 """Every call of the model goes through here, to be batched, counted and held to its limit."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from typing import TypeVar
@@ -140,10 +141,10 @@ class Meter:
 
     def mend(self, gradient: Tensor) -> None:
         """Read NaN and infinity as zero. A CPU looks first, to save the write; a GPU would have to wait."""
-        broken = ~gradient.sum().isfinite()
-        if not gradient.is_cpu or broken:
+        total = gradient.sum()
+        if not (gradient.is_cpu and math.isfinite(total)):
             gradient.nan_to_num_(0, 0, 0)
-            self.broken_gradients |= broken
+            self.broken_gradients |= ~total.isfinite()
 
     def _filled(self, inputs: Tensor, x: Tensor) -> tuple[Tensor, Tensor, int | None]:
         """Repeat rows up to a length that recurs, and give the true count if it differs."""

@@ -14,7 +14,7 @@ from epsball.engine.forms import Forms
 from epsball.engine.hardware import whole_float32
 from epsball.engine.ledger import Ledger
 from epsball.engine.views import logits_over_views, slope_over_views
-from epsball.models.lens import Form, Lens
+from epsball.models.lens import Form
 
 AVERAGED_DRAWS = 6  # gradients of a random model, per step
 SETTLING = 2  # checks kept back, per draw, to confirm the last points
@@ -41,12 +41,6 @@ class BlockOracle:
         self.reserve = self.meter.model.spare + self.judge.draws * min(
             wanted, 1 + (self.meter.limit or 1000) // (10 * self.judge.draws)
         )
-
-    @property
-    def lens(self) -> Lens | None:
-        if self.forms is None:
-            return None
-        return self.forms.full if self.precise else self.forms.reduced or self.forms.full
 
     def clean_logits(self, inputs: Tensor) -> Tensor:
         """On the search's own scale, which has no softmax to round unlikely classes to nothing."""
@@ -109,8 +103,8 @@ class BlockOracle:
         return logits, margin
 
     def _slope(self, runs: Runs, x: Tensor, smoothing: float) -> tuple[Tensor, ...]:
-        meter, lens, loss = self.meter, self.lens, self.loss
-        assert lens is not None, "an attack must declare that it needs gradients"
+        assert self.forms is not None, "an attack must declare that it needs gradients"
+        meter, lens, loss = self.meter, self.forms.lens(len(x), self.precise), self.loss
         if (shared := self._from_opening(runs, x, loss)) is not None:
             return shared
         with whole_float32(x.device, self.precise):
@@ -127,7 +121,7 @@ class BlockOracle:
         )
 
     def _scores(self, runs: Runs, x: Tensor) -> Tensor:
-        meter, lens = self.meter, self.lens
+        meter, lens = self.meter, None if self.forms is None else self.forms.lens(len(x), self.precise)
         with whole_float32(x.device, self.precise):
             if self.draws == 1:
                 return meter.logits(runs.input, x, lens, self.reserve)

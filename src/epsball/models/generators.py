@@ -1,6 +1,7 @@
 """Running the user's code without disturbing the global random generators."""
 
 import random
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,18 @@ def position(device: torch.device) -> tuple[Any, ...]:
     return random.getstate(), legacy[1].tobytes(), legacy[2], *states
 
 
+@lru_cache(maxsize=4)
+def _seeded(seed: int, device: torch.device) -> tuple[Any, Any, Any]:
+    return (
+        random.Random(seed).getstate(),
+        np.random.RandomState(seed % 2**32).get_state(),
+        [
+            torch.Generator(each.device).manual_seed(seed % 2**63).get_state()
+            for each in _torch_generators(device)
+        ],
+    )
+
+
 class PrivateGenerators:
     """Inside `with`, Python's, NumPy's and torch's global generators follow a seeded stream of their own.
 
@@ -31,11 +44,7 @@ class PrivateGenerators:
 
     def __init__(self, seed: int = 0, device: torch.device = CPU) -> None:
         self._generators = _torch_generators(device)
-        self._aside: tuple[Any, Any, Any] = (
-            random.Random(seed).getstate(),
-            np.random.RandomState(seed % 2**32).get_state(),
-            [torch.Generator(each.device).manual_seed(seed % 2**63).get_state() for each in self._generators],
-        )
+        self._aside = _seeded(seed, device)
 
     def _swap(self) -> None:
         python, numpy, tensors = self._aside

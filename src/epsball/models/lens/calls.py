@@ -14,6 +14,7 @@ NAMES = {
     "linear": "linear",
     "batch_norm": "batch_norm",
     "softmax": "softmax",
+    "attention": "scaled_dot_product_attention",
     "sigmoid": "sigmoid",
     "tanh": "tanh",
     "relu": "relu",

@@ -11,6 +11,7 @@ from torch.overrides import TorchFunctionMode
 
 from epsball.models.lens.bridge import graft
 from epsball.models.lens.calls import KINDS, KINKS, STEPS, Function, argument, has_own_weights, in_place
+from epsball.models.lens.kernels import attention
 from epsball.models.lens.kinks import smooth, smooth_max_pool
 from epsball.models.lens.signs import Signs
 from epsball.models.lens.survey import Survey
@@ -48,6 +49,7 @@ class Lens(TorchFunctionMode):
         self.signs = Signs()
         self.seen: Counter[str] = Counter()
         self.smoothing = 0.0
+        self.idle = form == Form(copies=form.copies) and not survey.final  # only blur would change a call
         self.source: Tensor | None = None  # what a bridge would start from
 
     def __call__(self, x: Tensor, smoothing: float = 0.0) -> Tensor:
@@ -55,6 +57,8 @@ class Lens(TorchFunctionMode):
         return in_pieces(self._once, x, self.rows)
 
     def _once(self, x: Tensor) -> Tensor:
+        if self.idle and not self.smoothing:
+            return self.model(x)
         self.seen.clear()
         self.source = x if self.form.bridge and x.requires_grad else None
         if self.form.reduced is None:
@@ -81,6 +85,8 @@ class Lens(TorchFunctionMode):
         if self.form.fast:
             if kind in ("conv", "linear"):
                 return self._weighted(function, args, kwargs)
+            if kind == "attention" and self.form.reduced is not None and args[0].is_cpu:
+                return attention(*args, **kwargs)
             if kind == "batch_norm" and id(args[1]) in self.folded:
                 return args[0]
             if place in self.survey.flats and args[0].ndim == 4:

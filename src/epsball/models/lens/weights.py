@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from epsball.models.lens.calls import Function
-from epsball.models.lens.kernels import Convolution, Linear, Transpose
+from epsball.models.lens.kernels import Convolution, Linear, Transpose, patches
 
 
 def in_one_row(name: str, value: Any) -> Any:
@@ -50,6 +50,10 @@ class Layer:
     def transposed(self) -> Tensor:
         return self.weight.T.contiguous()
 
+    @cached_property
+    def as_linear(self) -> "Layer":
+        return Layer(self.weight.flatten(1), self.bias, None, self.weight.dtype, 1)
+
     def __call__(
         self, function: Function, x: Tensor, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> Tensor:
@@ -59,6 +63,8 @@ class Layer:
             given = dict(zip(("stride", "padding", "dilation", "groups"), args, strict=False)) | kwargs
             options = {name: in_one_row(name, value) for name, value in given.items()}
             return F.conv2d(x.unsqueeze(-2), self.weight, self.bias, **options).squeeze(-2)
+        if (windows := patches(x, self.weight, args)) is not None:
+            return self.as_linear(F.linear, windows, (), {}).permute(0, 3, 1, 2)
         if Transpose.suits(x, self.weight, args):
             stride, padding = key = (args[0][0], args[1][0])
             if key not in self.transposes:
