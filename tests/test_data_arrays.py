@@ -8,6 +8,7 @@ import zipfile
 import numpy as np
 import pytest
 import torch
+from scipy import sparse
 from torch.utils.data import DataLoader, IterableDataset, SubsetRandomSampler, TensorDataset
 
 from epsball.core.errors import InputError
@@ -105,6 +106,14 @@ def test_only_keeps_one_class_between_rows_and_limit(kinds):
 def test_labels_and_rows_as_savetxt_writes_them(tmp_path, form):
     np.savetxt(tmp_path / "y.txt", Y, form), np.savetxt(tmp_path / "rows.txt", [2, 4], form)
     assert read(X, tmp_path / "y.txt", rows=tmp_path / "rows.txt")[1:] == ([2, 1], [2, 4])
+
+
+def test_a_sparse_matrix_is_not_mistaken_for_its_values(tmp_path):
+    matrix = sparse.csr_matrix(np.eye(4))
+    sparse.save_npz(tmp_path / "x.npz", matrix)
+    for data in (matrix, tmp_path / "x.npz", torch.eye(4).to_sparse()):
+        with pytest.raises(InputError, match="toarray"):
+            read(data)
 
 
 def test_results_follow_the_container(kinds):

@@ -144,6 +144,7 @@ def test_rows_may_be_file_names(tmp_path):
     (tmp_path / "rows.txt").write_text("c.png\ndata\\val\\1\\a.png\nb\n")
     batch = only_batch(root, rows=str(tmp_path / "rows.txt"))
     assert (batch.rows.tolist(), batch.y.tolist()) == ([3, 2, 1], [1, 1, 0])
+    assert only_batch(tree(root, "1/e\u0301.png"), rows=["é.png"]).rows.tolist() == [4]
     for name, message in [("a.png", "fits 2 files"), ("0/c.png", "not among")]:
         with pytest.raises(InputError, match=message):
             only_batch(root, rows=[name])

@@ -79,3 +79,21 @@ def test_each_8_bit_image_can_have_its_own_mask_file(tmp_path):
 def test_an_unusable_mask_is_refused(mask, message):
     with pytest.raises(epsball.InputError, match=message):
         epsball.audit(*linear_case(), eps=0.1, mask=mask)
+
+
+def test_a_mask_painted_on_a_transparent_layer_allows_only_the_paint(tmp_path):
+    model, x, y = linear_case(inputs=2)
+    paint = np.uint8(REGION) * 255
+    layer = Image.fromarray(np.dstack([paint] * 4))
+    layer.save(tmp_path / "layer.png")
+    for mask in (layer, tmp_path / "layer.png"):
+        result = epsball.attack(model, x, y, method="fgsm", eps=0.1, mask=mask)
+        assert ((result.x != x).any(1).any(0).numpy() == REGION).all()
+
+
+def test_a_folder_of_masks_may_hold_hidden_files_and_its_order_is_told(tmp_path):
+    for name in ("9.png", "10.png"):
+        Image.fromarray(REGION).save(tmp_path / name)
+    (tmp_path / "._9.png").write_text("Finder's notes")
+    result = epsball.attack(*linear_case(inputs=2), method="fgsm", eps=0.1, mask=tmp_path)
+    assert any("10.png before 9.png" in each.text for each in result.findings)

@@ -12,6 +12,8 @@ import pytest
 import skops.io
 import torch
 from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 from table_cases import assert_valid, loans, pipeline
 
 import epsball
@@ -63,6 +65,7 @@ def test_a_table_as_people_save_it_reads_as_a_clean_one(text, tmp_path):
         (CLEAN + "1,30,0.5,1,east,Fine.\n", "'Fine.' and 'fine' may be one class or two"),
         (CLEAN + "1_0,30,0.5,1,east,fine\n", "line 42 has '1_0'"),
         ("#DIV/0!,30,0.5,1,east,fine\n" + BODY, "line 1 has '#DIV/0!'"),
+        ("about 1,30,0.5,1,east,fine\n" + BODY, "line 1 has 'about 1'"),
         (HEADER, "no rows"),
         ("", "is empty"),
     ],
@@ -94,6 +97,16 @@ def test_a_label_is_matched_whatever_its_case_but_not_whatever_its_sign():
     assert labels(MODEL, X, [Y[0].upper(), *Y[1:]]) == labels(MODEL, X, Y)
     x, y = X[["age"]], 1 + (Y == "fraud")
     assert labels(LogisticRegression().fit(x, y), x, [-1, *y[1:]])[0] == 2  # a class that training never saw
+
+
+def test_an_accent_or_a_space_is_read_however_it_is_encoded(tmp_path):
+    x, y = pd.DataFrame({"city": ["Lima", "São Paulo"] * 2}), ["no", "sí"] * 2
+    model = epsball.load_model(make_pipeline(OneHotEncoder(), LogisticRegression()).fit(x, y))
+    path = tmp_path / "data.csv"
+    path.write_text("n,city,y\n1,São Paulo,sí\n2,Sa\u0303o\xa0Paulo,si\u0301\n3,Lima,no\n", "utf-8")
+    batch = next(open_data(path, label="y", card=model.card, model=model).batches())
+    assert batch.x[:, 0].tolist() == batch.y.tolist() == [1, 1, 0]
+    assert next(opened(path, label="y").batches()).y.tolist() == [1, 1, 0]
 
 
 def test_an_empty_constraints_file_is_refused(tmp_path):

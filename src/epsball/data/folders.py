@@ -32,10 +32,7 @@ def open_files(paths: list[Path], y: Any, card: Card, selection: Selection) -> S
 
 
 def open_folder(root: Path, y: Any, card: Card, selection: Selection) -> Source:
-    files, strays, folders = _survey(root)
-    if not files:
-        held = f"only {some(strays)}. To read one of those, give its own path" if strays else "nothing"
-        raise InputError(f"The folder {root} has no images: it holds {held}.")
+    files, strays, folders = survey(root)
     findings, classes = [], None
     if y is None and any("/" in file for file in files):
         strays += [file for file in files if "/" not in file]  # they belong to no class
@@ -59,7 +56,7 @@ def _hidden(name: str) -> bool:
     return name.startswith(".") or name in ("__MACOSX", "__pycache__", "@eaDir")
 
 
-def _survey(root: Path) -> tuple[list[str], list[str], list[str]]:
+def survey(root: Path) -> tuple[list[str], list[str], list[str]]:
     """The images and the other files under `root`, as sorted relative paths, and its own folders."""
     files: list[str] = []
     strays: list[str] = []
@@ -82,6 +79,9 @@ def _survey(root: Path) -> tuple[list[str], list[str], list[str]]:
         visit(str(root), "", ())
     except OSError as error:
         raise InputError(f"Cannot list {error.filename}: {error.strerror}. Check its permissions.") from error
+    if not files:
+        held = f"only {some(strays)}. To read one of those, give its own path" if strays else "nothing"
+        raise InputError(f"The folder {root} has no images: it holds {held}.")
     return files, strays, folders
 
 

@@ -71,11 +71,13 @@ def is_grey(image: Image.Image) -> bool:
     return bool((colours[..., :1] == colours[..., 1:3]).all())
 
 
-def pixels(image: Image.Image, preprocessing: Preprocessing, channels: int, name: str) -> np.ndarray:
-    """uint8, channels first."""
+def pixels(
+    image: Image.Image, preprocessing: Preprocessing, channels: int, name: str, behind: str = "white"
+) -> np.ndarray:
+    """uint8, channels first. `behind` is the colour that shows through transparency."""
     image = _eight_bit(_upright(image), name)
     if channels != 4 and image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+        image = Image.alpha_composite(Image.new("RGBA", image.size, behind), image.convert("RGBA"))
     modes = {1: "L", 3: "RGB", 4: "RGBA"}
     if channels not in modes:
         raise InputError(f"The model takes {channels} channels, which images do not have. Give arrays.")

@@ -80,13 +80,14 @@ def folder_classes(names: list[str], empty: list[str], card: Card) -> tuple[list
     out_of_order = any(number not in (None, place) for place, number in enumerate(found))
     if out_of_order or (card.classes and len(card.classes) != len(names)):
         known = f"the model's {len(card.classes):,} classes ({some(card.classes, 3)})" if card.classes else ""
+        mend = MEND if len(names) > 1 else f"If {names[0]} holds the class folders, give it as DATA. {MEND}"
         raise InputError(
-            f"The folders {some(unknown)} match no class number{known and ' and none of ' + known}. {MEND}"
+            f"The folders {some(unknown)} match no class number{known and ' and none of ' + known}. {mend}"
         )
     if len(names) == 1:
         raise InputError(
             f"There is one folder, {names[0]}, and nothing says which class it is. {MEND} "
-            "For images without labels, give that folder itself."
+            "If it holds the class folders, or images without labels, give that folder itself."
         )
     if empty and not card.classes:
         raise InputError(

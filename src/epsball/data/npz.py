@@ -39,6 +39,10 @@ def open_npz(path: Path, y: Any, card: Card, selection: Selection) -> Source:
         members = {
             each.filename[:-4].lower(): each for each in archive.infolist() if each.filename.endswith(".npy")
         }
+    if {"data", "format", "shape"} <= members.keys():
+        raise InputError(
+            f"{path} holds a sparse matrix. Save it with np.savez(path, x=matrix.toarray(), y=labels)."
+        )
     inputs = (
         next(iter(members)) if len(members) == 1 else next((key for key in PAIRS if key in members), None)
     )

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from PIL import Image
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset, IterableDataset
@@ -44,6 +45,8 @@ def open_data(
     selection = Selection(limit, rows, seed, only)
     if y is None and _is_pair(x):
         x, y = x
+    if hasattr(x, "toarray") or (isinstance(x, Tensor) and x.layout is not torch.strided):
+        raise InputError("The inputs are sparse, and examples are not. Give x.toarray() or x.to_dense().")
     table = is_table(x) or (constraints is not None and isinstance(x, Tensor | np.ndarray))
     if _is_path(y) and not (table and isinstance(y, str) and not os.path.isfile(y)):  # else a column's name
         y = _read_labels(_existing(y))

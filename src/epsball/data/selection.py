@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from numbers import Integral
@@ -128,7 +129,7 @@ def _entry(entry: Any) -> int | str:
 
 
 def _tails(path: str) -> list[str]:
-    parts = PurePosixPath(path).parts
+    parts = PurePosixPath(unicodedata.normalize("NFC", path)).parts  # macOS stores accents apart
     return ["/".join(parts[start:]) for start in range(len(parts))]
 
 
@@ -139,7 +140,7 @@ def _index(files: Sequence[str]) -> dict[str, list[int]]:
         tails = _tails(file)
         for name in {*tails, *(os.path.splitext(tail)[0] for tail in tails)}:
             index[name].append(row)
-    return index | {file: [row] for row, file in enumerate(files)}
+    return index | {_tails(file)[0]: [row] for row, file in enumerate(files)}
 
 
 def _row_of(name: str, files: Sequence[str], index: dict[str, list[int]]) -> int:

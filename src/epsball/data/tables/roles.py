@@ -1,6 +1,7 @@
 """Which column is the label, which ones the model reads, and what the labels mean."""
 
 import re
+import unicodedata
 from collections import Counter
 from dataclasses import replace
 from typing import Any
@@ -86,7 +87,8 @@ def table_labels(
             )
             findings.append(Finding("unseen-classes", text, warning=True))
     elif not card.classes and values.dtype.kind in "USO" and not all(each.isdecimal() for each in texts):
-        classes = tuple(sorted(set(texts)))
+        # An accent may be stored with its letter or apart from it.
+        classes = tuple({unicodedata.normalize("NFC", each): each for each in sorted(set(texts))}.values())
         check_distinct(classes)
         order = some(f"{name} = {place}" for place, name in enumerate(classes))
         text = f"The model has no class names, so the labels were numbered in sorted order: {order}."

@@ -107,4 +107,7 @@ def has_header(cells: np.ndarray) -> bool:
     counting = len(numbers) > 2 and numbers == list(map(str, range(len(numbers))))  # pandas' default names
     # Wavelengths or years can name the columns, and then only the label's name shows the header.
     labelled = any(first[at].lower() in LABEL_NAMES and first[at] not in cells[1:, at] for at in words)
-    return counting or labelled or any(map(numeric, words)) or not any(map(numeric, range(len(first))))
+    # A word above numbers is a heading, unless the row's other cells show it to be a slip in a record.
+    record = numbers and any(first[at] in columns[at] for at in words if not numeric(at))
+    headed = any(map(numeric, words)) and not record
+    return counting or labelled or headed or not any(map(numeric, range(len(first))))

@@ -5,6 +5,7 @@ column, which adds up to seconds on a wide table.
 """
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Collection
 from contextlib import suppress
@@ -49,8 +50,7 @@ def read_values(
     texts = ["".join(column) for column in cells]  # to see quickly which characters a column has
     _with_points(cells, texts, grid.index, path)
     for name, column, text in zip(grid, cells, texts, strict=True):
-        # Training may have kept a leading space, or `?`.
-        spelt = {each.strip(): each for each in known.get(name) or () if isinstance(each, str)}
+        spelt = _as_trained(column, known.get(name) or [])
         if not spelt and (values := _numbers(column, text)) is not None:
             columns[name] = values
             continue
@@ -61,6 +61,14 @@ def read_values(
             _refuse_near_numbers(column[present], grid.index[present], f"The column {name!r} of {path}")
         columns[name] = pd.Series(column, grid.index, "str").where(present)
     return pd.DataFrame(columns, grid.index), pd.DataFrame(cells.T, grid.index, grid.columns, object)
+
+
+def _as_trained(column: np.ndarray, categories: list[Any]) -> dict[str, str]:
+    """The model's spelling of cells. It may differ in outer spaces, or in how letters are encoded."""
+    exact = {each.strip(): each for each in categories if isinstance(each, str)}
+    alike = {unicodedata.normalize("NFKC", key): each for key, each in exact.items()}
+    others = {cell: unicodedata.normalize("NFKC", cell) for cell in (set(column) if exact else ())}
+    return {cell: alike[key] for cell, key in others.items() if key in alike} | exact
 
 
 def _with_points(columns: np.ndarray, texts: list[str], lines: pd.Index, path: Path) -> None:
