@@ -9,6 +9,7 @@ from collections.abc import Callable
 from enum import IntEnum
 from typing import Any, NoReturn
 
+from epsball.cli.startup import import_torch
 from epsball.cli.terminal import say
 from epsball.core.errors import Incomplete, InputError
 
@@ -32,6 +33,7 @@ def exit_after(work: Callable[[], Status]) -> NoReturn:
     # A CI job that runs out of time gets SIGTERM, and deserves its partial result as much as Ctrl-C does.
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
+        import_torch()
         with warnings.catch_warnings():
             warnings.showwarning = show_warning
             status = work()

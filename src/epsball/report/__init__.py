@@ -1,4 +1,4 @@
 """Results as words, pages and files: a folder for each kind, and the `parts` that they share.
 
-Jinja and Matplotlib are slow to import, so a result imports its page only when it is saved or shown.
+Jinja is slow to import, so a result imports its page only when it is saved or shown.
 """

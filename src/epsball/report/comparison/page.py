@@ -1,13 +1,17 @@
 """A comparison as HTML."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
-from matplotlib.axes import Axes
 
 from epsball.report.comparison.result import Comparison
 from epsball.report.parts import html
-from epsball.report.parts.phrases import NORMS, level
-from epsball.report.parts.plots import BLUE, GREY, RED, share_axis, svg
+from epsball.report.parts.phrases import level
+from epsball.report.parts.plots import BLUE, GREY, RED, radius_axes, svg
 from epsball.report.search import threat
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 COLOURS = (GREY, BLUE, RED, "#2e8b57", "#8a56b5", "#c98a12", "#159aa8")
 
@@ -32,12 +36,11 @@ def accuracy_against_radius(comparison: Comparison) -> bytes:
     end = 1.15 * max(np.quantile(curve[:, 0], 0.98) for curve in curves) or 1.0
     end = end if setup.radius is None else setup.radius / (step or 1)
 
-    def draw(axes: Axes) -> None:
+    def draw(axes: "Axes") -> None:
         for curve, colour in zip(curves, COLOURS, strict=False):
             axes.step(
                 *np.vstack([curve, (max(end, curve[-1, 0]), curve[-1, 1])]).T, where="post", color=colour
             )
-        axes.set(xlim=(0, end), xlabel=f"{NORMS[setup.norm]} radius" + (", in levels of 255" if step else ""))
-        share_axis(axes, "Accuracy, at most")
+        radius_axes(axes, setup, end)
 
     return svg(draw)

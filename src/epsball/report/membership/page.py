@@ -1,12 +1,10 @@
 """The membership report."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
-from matplotlib.axes import Axes
-from matplotlib.ticker import FuncFormatter, NullLocator
 
 from epsball.core.space import Layout
 from epsball.privacy.evidence import metrics
@@ -19,6 +17,9 @@ from epsball.report.parts.intervals import share_interval
 from epsball.report.parts.phrases import Tile, percent
 from epsball.report.parts.pictures import png, to_bytes
 from epsball.report.parts.plots import BLUE, GREY, RED, svg
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 CLASS_ROWS = 15
 PRIOR = 0.1  # the share of members among the records that an attacker tries, for the example of precision
@@ -62,7 +63,7 @@ def roc(result: Membership) -> bytes:
     least = min(0.01, 1 / result.setup.non_members)
     lines = {"loss": GREY, "shadow": RED} | {result.attack: BLUE}
 
-    def draw(axes: Axes) -> None:
+    def draw(axes: "Axes") -> None:
         axes.plot([least, 1], [least, 1], color=GREY, linewidth=1, linestyle=":", label="chance")
         for name, colour in lines.items():
             if name in result.all_scores:
@@ -80,8 +81,8 @@ def roc(result: Membership) -> bytes:
         axes.set(xscale="log", yscale="log", xlim=(least, 1), ylim=(least, 1.1))
         axes.set(xlabel="False positives", ylabel="Members found")
         for axis in (axes.xaxis, axes.yaxis):
-            axis.set_major_formatter(FuncFormatter(lambda value, _: f"{100 * value:g}%"))
-            axis.set_minor_locator(NullLocator())
+            axis.set_major_formatter(lambda value, _: f"{100 * value:g}%")
+        axes.minorticks_off()
         axes.legend(loc="lower right", reverse=True)
 
     return svg(draw, height=3.9)

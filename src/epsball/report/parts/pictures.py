@@ -2,6 +2,7 @@
 
 import io
 import re
+from functools import cache
 from pathlib import PurePath
 
 import numpy as np
@@ -62,10 +63,11 @@ def picture_names(outcome: Outcome) -> dict[int, str]:
     def safe(text: str, length: int) -> str:
         return re.sub(r"\W+", "-", text)[:length].strip("-")
 
-    name = short_names(outcome)
+    short = short_names(outcome)
+    name = cache(lambda number: safe(short(number), 16))
     each, width, names = outcome.samples, len(str(outcome.inputs - 1)), {}
     for at in np.flatnonzero(each.fooled & (each.prediction != each.label)).tolist():
         stem = safe(PurePath(outcome.files[at]).stem, 24) if outcome.files else ""
-        label, became = (safe(name(c[at]), 16) for c in (each.label, each.prediction))
+        label, became = name(each.label[at]), name(each.prediction[at])
         names[at] = "_".join(filter(None, [f"{at:0{width}}", stem, label, "as", became])) + ".png"
     return names

@@ -7,10 +7,12 @@ from collections.abc import Iterable
 
 from epsball.core.table import FORMULA
 
+is_formula = re.compile(FORMULA).fullmatch
+
 
 def as_text(cell: str) -> str:
     """Spreadsheets run a cell that starts like a formula, unless an apostrophe comes first."""
-    return f"'{cell}" if re.fullmatch(FORMULA, cell) else cell
+    return f"'{cell}" if is_formula(cell) else cell
 
 
 def csv_bytes(rows: Iterable[Iterable[object]]) -> bytes:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from epsball.core.result import Outcome
-from epsball.core.table import Column, changed
+from epsball.core.table import Column, Table, changed
 from epsball.report.search import tallies
 
 RULES = {"free": "", "fixed": "fixed", "rising": "only rising", "falling": "only falling"}
@@ -29,32 +29,35 @@ class ColumnUse:
     movable: bool
 
 
-def spelt(column: Column, cell: float) -> str:
-    """With as few digits as give the same number back."""
+def spelt(column: Column, cells: np.ndarray) -> list[str]:
+    """With as few digits as give the same numbers back."""
     if column.categories is not None:
-        return str(column.categories[int(cell)])
+        return [str(column.categories[int(cell)]) for cell in cells.tolist()]
     if column.dtype.startswith("bool"):
-        return str(bool(cell))
-    return np.format_float_positional(
-        np.float32(cell) if column.dtype.lower() == "float32" else cell, trim="-"
-    )
+        return [str(bool(cell)) for cell in cells.tolist()]
+    numbers = cells.astype(np.float32) if column.dtype.lower() == "float32" else cells
+    return [np.format_float_positional(each, trim="-") for each in numbers]
 
 
 def title(column: Column) -> str:
     return column.name if isinstance(column.name, str) else f"column {column.name}"
 
 
+def changed_places(table: Table, before: np.ndarray, after: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The row and the column of each changed cell. Within a row, the largest change comes first."""
+    rows, places = changed(before, after).nonzero()
+    sizes = np.abs(after - before) / [each.unit for each in table.columns]
+    sizes[:, [each.categories is not None for each in table.columns]] = 1
+    order = np.lexsort((-sizes[rows, places], rows))
+    return rows[order], places[order]
+
+
 def changed_cells(outcome: Outcome, at: int) -> list[Cell]:
-    """The largest change first."""
     assert outcome.records is not None
-    before, after, columns = outcome.records.cells[at], outcome.examples[at], outcome.records.table.columns
-
-    def size(place: int) -> float:
-        return 1.0 if columns[place].categories else abs(after[place] - before[place]) / columns[place].unit
-
+    table, both = outcome.records.table, np.stack([outcome.records.cells[at], outcome.examples[at]])
     return [
-        Cell(title(columns[place]), spelt(columns[place], before[place]), spelt(columns[place], after[place]))
-        for place in sorted(np.flatnonzero(changed(before, after)).tolist(), key=size, reverse=True)
+        Cell(title(table.columns[place]), *spelt(table.columns[place], both[:, place]))
+        for place in changed_places(table, both[:1], both[1:])[1]
     ]
 
 
@@ -69,7 +72,7 @@ def column_uses(outcome: Outcome) -> list[ColumnUse]:
         moved = changed(before, after)
         usual, count = "", int(moved.sum())
         if count and column.categories is not None:
-            usual = f"to {spelt(column, int(np.bincount(after[moved].astype(int)).argmax())).strip()}"
+            usual = f"to {str(column.categories[np.bincount(after[moved].astype(int)).argmax()]).strip()}"
         elif count:
             move = np.quantile((after - before)[moved], 0.5, method="lower")
             usual = f"{move:+,.0f}" if abs(move) >= 100 else f"{move:+.3g}"

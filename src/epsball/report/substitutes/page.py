@@ -1,10 +1,8 @@
 """The reports of a transfer and of an extraction."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
 from epsball.core.result import Setup
 from epsball.report.parts import html, plots
@@ -15,6 +13,9 @@ from epsball.report.substitutes import words
 from epsball.report.substitutes.extraction import Extraction
 from epsball.report.substitutes.transfer import TransferResult
 from epsball.substitutes.evidence import Evidence
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 STAGE_ROWS = 8
 
@@ -60,12 +61,12 @@ def agreement_against_queries(evidence: Evidence) -> bytes:
     queries, shares = [each.queries for each in evidence.curve], [each.agreement for each in evidence.curve]
     low, high = np.array([share_interval(each.hits, each.total) for each in shares]).T
 
-    def draw(axes: Axes) -> None:
+    def draw(axes: "Axes") -> None:
         axes.fill_between(queries, low, high, color=plots.BLUE, alpha=0.14, linewidth=0)
         axes.plot(queries, [each.rate for each in shares], color=plots.BLUE, marker="o", markersize=4)
         axes.set(xlim=(0, 1.03 * queries[-1]), xlabel="Queries spent")
-        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
-        axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
+        axes.locator_params("x", nbins=6, integer=True)
+        axes.xaxis.set_major_formatter("{x:,.0f}")
         plots.share_axis(axes, "Agreement")
 
     return plots.svg(draw)

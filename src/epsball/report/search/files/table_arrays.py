@@ -9,16 +9,16 @@ import numpy as np
 from epsball.core.table import Records, Table
 
 
-def texts(records: Records) -> list[list[str]]:
+def texts(records: Records) -> np.ndarray:
     """The original rows as a file spells them."""
     if records.text is not None:
-        return records.text.to_numpy(object).tolist()
-    return records.frame.astype(str).astype(object).where(records.frame.notna(), "").to_numpy().tolist()
+        return records.text.to_numpy(object, copy=True)
+    return np.where(records.frame.notna(), records.frame.astype(str).to_numpy(object), "")
 
 
 def packed(records: Records) -> dict[str, np.ndarray]:
     rest = {
-        "text": texts(records),
+        "text": texts(records).tolist(),
         "types": list(map(str, records.frame.dtypes)),
         "array": records.from_array,
     }

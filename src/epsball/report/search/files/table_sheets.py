@@ -1,6 +1,6 @@
 """A table's own files in a result: examples.csv and changes.csv."""
 
-from typing import Any
+from itertools import chain
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from epsball.core.result import Outcome
 from epsball.core.table import changed
 from epsball.report.parts.folder import CHANGES, RECORDS
 from epsball.report.parts.sheets import as_text, csv_bytes
-from epsball.report.search.columns import changed_cells, spelt
+from epsball.report.search.columns import changed_places, spelt, title
 from epsball.report.search.files.table_arrays import texts
 
 
@@ -16,25 +16,28 @@ def record_sheets(outcome: Outcome) -> dict[str, bytes]:
     """In examples.csv, a cell that did not change is spelt as it was."""
     if (records := outcome.records) is None:
         return {}
-    table, rows = records.table, texts(records)
-    places = [table.names.index(each.name) for each in table.columns]
-    moved = changed(records.cells, outcome.examples)
-    for at, place in zip(*moved.nonzero(), strict=True):
-        column, cell = table.columns[place], outcome.examples[at, place]
+    table, moved, sheet = records.table, changed(records.cells, outcome.examples), texts(records)
+    places = {name: place for place, name in enumerate(table.names)}
+    before, after = np.empty((2, *moved.shape), object)
+    for at, column in enumerate(table.columns):
+        rows = moved[:, at]
+        for spellings, cells in ((before, records.cells), (after, outcome.examples)):
+            words = spelt(column, cells[rows, at])
+            spellings[rows, at] = words if column.categories is None else list(map(as_text, words))
         # A float32 needs all its digits, for a reader that takes it as float64.
-        rows[at][places[place]] = (
-            repr(float(cell)) if column.dtype.lower() == "float32" else spelt(column, cell)
+        exact = column.dtype.lower() == "float32"
+        sheet[rows, places[column.name]] = (
+            list(map(repr, outcome.examples[rows, at].tolist())) if exact else words
         )
-    changes = [
-        [at, outcome.samples.row[at], cell.column, cell.before, cell.after]
-        for at in np.flatnonzero(moved.any(1)).tolist()
-        for cell in changed_cells(outcome, at)
-    ]
-    sheets: dict[str, list[Any]] = {
-        RECORDS: [table.names] * table.header + rows,
-        CHANGES: [["index", "row", "column", "before", "after"], *changes],
-    }
+    index, place = changed_places(table, records.cells, outcome.examples)
+    titles = np.array([as_text(title(each)) for each in table.columns], object)
+    changes = index, outcome.samples.row[index], titles[place], before[index, place], after[index, place]
     return {
-        name: csv_bytes([as_text(str(cell)) for cell in row] for row in sheet)
-        for name, sheet in sheets.items()
+        RECORDS: csv_bytes(map(as_text, map(str, row)) for row in chain([table.names] * table.header, sheet)),
+        CHANGES: csv_bytes(
+            chain(
+                [["index", "row", "column", "before", "after"]],
+                zip(*(each.tolist() for each in changes), strict=True),
+            )
+        ),
     }

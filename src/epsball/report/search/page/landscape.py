@@ -2,16 +2,18 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.colors import to_rgb
-from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
+from PIL.ImageColor import getrgb
 
 from epsball.core.landscape import Landscape
 from epsball.core.result import Outcome
 from epsball.report.parts.phrases import NORMS, counted, level, number, short_names
 from epsball.report.parts.plots import BLUE, GREY, RED, share_axis, svg
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 INK, OWN, REST = "#18212e", "#bfd0ea", "#dcdfe4"
 OTHERS = ("#f3b5a6", "#f5dc9b", "#b9dfc0", "#d8c2e8", "#a9dde0")
@@ -71,12 +73,12 @@ def colours(land: Landscape) -> dict[int, str]:
 
 
 def plane(land: Landscape, painted: dict[int, str], scale: float, unit: str) -> bytes:
-    picture = np.tile(to_rgb(REST), (*land.regions.shape, 1))
+    picture = np.tile(getrgb(REST), (*land.regions.shape, 1))
     for each, colour in painted.items():
-        picture[land.regions == each] = to_rgb(colour)
+        picture[land.regions == each] = getrgb(colour)
     reach = land.reach * scale
 
-    def draw(axes: Axes) -> None:
+    def draw(axes: "Axes") -> None:
         axes.imshow(picture, extent=(-reach, reach, -reach, reach), origin="lower", interpolation="none")
         axes.plot(*(land.ball * scale).T, color=INK, linewidth=1.2, linestyle="--")
         axes.plot([0, land.example * scale], [0, 0], color=INK, linewidth=1)
@@ -84,8 +86,7 @@ def plane(land: Landscape, painted: dict[int, str], scale: float, unit: str) -> 
         axes.plot(land.example * scale, 0, "X", color=RED, markeredgecolor="white", markersize=11)
         axes.set(xlabel=f"Adversarial direction ({unit})", ylabel="A random direction")
         axes.grid(False)
-        for axis in (axes.xaxis, axes.yaxis):
-            axis.set_major_locator(MaxNLocator(5, symmetric=True, steps=[1, 2, 5, 10]))
+        axes.locator_params(nbins=5, symmetric=True, steps=[1, 2, 5, 10])
 
     return svg(draw, height=4.0)
 
@@ -96,7 +97,7 @@ def distances(land: Landscape, scale: float, unit: str) -> bytes:
     low, high = (np.quantile(finite, 0.02) / 2, finite.max() * 1.5) if len(finite) else (0.1, 1.0)
     low = min(low, high / 20)  # room for two labelled ticks
 
-    def draw(axes: Axes) -> None:
+    def draw(axes: "Axes") -> None:
         for found, label, colour in ((land.adversarial, "adversarial", RED), (land.random, "random", GREY)):
             edges = np.array([low, *np.sort(found[np.isfinite(found)] * scale).clip(low), high])
             shares = np.minimum(np.arange(len(edges)), len(edges) - 2) / len(found)
@@ -107,8 +108,8 @@ def distances(land: Landscape, scale: float, unit: str) -> bytes:
         axes.figure.legend(loc="outside upper center", ncols=3, handlelength=1.4, columnspacing=1)
         axes.set(xscale="log", xlabel=f"Distance ({unit})")
         axes.margins(x=0.02)
-        axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: number(value)))
-        axes.xaxis.set_minor_formatter(NullFormatter())
+        axes.xaxis.set_major_formatter(lambda value, _: number(value))
+        axes.minorticks_off()
         share_axis(axes, "Inputs with a boundary this close")
 
     return svg(draw, height=4.0)
