@@ -171,6 +171,12 @@ def test_a_transformers_model_is_never_left_random(tmp_path):
         load_model(f"hf:{tmp_path}")
 
 
+def test_a_pipeline_is_pointed_to_its_model():
+    pipeline = object.__new__(transformers.ImageClassificationPipeline)
+    with pytest.raises(InputError, match="Give hf:NAME"):
+        load_model(pipeline)
+
+
 def test_unknown_preprocessing_must_be_given(tmp_path):
     resnet().save_pretrained(tmp_path)
     with pytest.raises(InputError, match="--mean and --std"):

@@ -21,6 +21,7 @@ from epsball.cli.app import main
 from epsball.core.model import Card
 from epsball.data import open_data
 from epsball.engine.verify_records import measure_records
+from epsball.models.frames import reading
 
 X, Y = loans()
 DATA = X.assign(verdict=Y)
@@ -107,6 +108,18 @@ def test_an_accent_or_a_space_is_read_however_it_is_encoded(tmp_path):
     batch = next(open_data(path, label="y", card=model.card, model=model).batches())
     assert batch.x[:, 0].tolist() == batch.y.tolist() == [1, 1, 0]
     assert next(opened(path, label="y").batches()).y.tolist() == [1, 1, 0]
+
+
+def test_a_wide_table_reaches_a_function_in_its_own_order_and_types():
+    x, seen = pd.concat([X[:40].add_suffix(f"_{copy}") for copy in range(12)], axis=1), []
+
+    def predict(frame):
+        seen.append(frame)
+        return np.zeros(len(frame), int)
+
+    source = opened(x)
+    reading(epsball.load_model(predict), source)(next(source.batches()).x)
+    pd.testing.assert_frame_equal(seen[0], x)
 
 
 def test_an_empty_constraints_file_is_refused(tmp_path):

@@ -16,7 +16,7 @@ from epsball.core.model import Card
 from epsball.core.table import Column
 from epsball.models.estimators import structure
 from epsball.models.estimators.structure import class_text, kind
-from epsball.models.frames import TableReader
+from epsball.models.frames import TableReader, frame_of
 from epsball.models.wording import cause, need, some
 
 LEAST = 1e-30  # stands in for a probability of 0
@@ -120,21 +120,24 @@ class Estimator(TableReader):
             return torch.from_numpy(self._from_probabilities(scores, rows))
         logits = np.stack([np.zeros_like(scores), scores], 1) if scores.ndim == 1 else scores
         if self.threshold is None:
-            return torch.from_numpy(led_by(logits, self._numbers(self.estimator.predict(rows))))
+            return torch.from_numpy(led_by(logits, self._predicted(logits, rows)))
         return torch.from_numpy(self._thresholded(logits, self.estimator.predict_proba(rows)[:, 1]))
 
     def _from_probabilities(self, shares: np.ndarray, rows: Any) -> np.ndarray:
         logits = np.log(shares.clip(LEAST))
         if self.threshold is not None:
             return self._thresholded(logits, shares[:, 1])
-        # A tree ensemble's `predict` is its top probability, so only a near tie is worth the second call.
-        chosen, ranked = shares.argmax(1), np.sort(shares, 1)
-        trees = self.shape in ("votes", "trees") and not self.native
-        asked = np.flatnonzero(ranked[:, -1] - ranked[:, -2] < (1e-5 if trees else np.inf))
-        if len(asked) and not self.native:
+        return led_by(logits, shares.argmax(1) if self.native else self._predicted(shares, rows))
+
+    def _predicted(self, scores: np.ndarray, rows: Any) -> np.ndarray:
+        """Linear models and trees predict their top score, so only a near tie is worth the second call."""
+        if self.shape == "other":
+            return self._numbers(self.estimator.predict(rows))
+        chosen, ranked = scores.argmax(1), np.sort(scores, 1)
+        if len(asked := np.flatnonzero(ranked[:, -1] - ranked[:, -2] < 1e-5)):
             some_rows = rows.iloc[asked] if hasattr(rows, "iloc") else rows[asked]
             chosen[asked] = self._numbers(self.estimator.predict(some_rows))
-        return led_by(logits, chosen)
+        return chosen
 
     def _thresholded(self, logits: np.ndarray, second: np.ndarray) -> np.ndarray:
         assert self.threshold is not None
@@ -170,19 +173,17 @@ class Estimator(TableReader):
     def rows(self, cells: np.ndarray) -> Any:
         """In the form that training saw: with its names, and its order of categories."""
         columns = [] if self.table is None else self.table.columns
-        typed = (
-            bool(columns) and self.names is not None and self.first is not self.last
-        )  # a step may read types
+        typed = columns and self.names is not None and self.first is not self.last  # a step may read types
         if not (typed or any(each.categories for each in columns)):
             return (
                 cells if self.names is None else need("pandas", "tables").DataFrame(cells, columns=self.names)
             )
         names: Any = self.names or range(len(columns))
-        return need("pandas", "tables").DataFrame(
-            {
-                name: self._values(column, self.categories.get(name), cells[:, at])
-                for at, (name, column) in enumerate(zip(names, columns, strict=True))
-            }
+        return frame_of(
+            columns,
+            cells,
+            names,
+            lambda at: self._values(columns[at], self.categories.get(names[at]), cells[:, at]),
         )
 
     def _values(self, column: Column, known: list[Any] | None, cells: np.ndarray) -> Any:

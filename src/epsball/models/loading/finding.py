@@ -73,6 +73,11 @@ def _built(model: Any, name: str, weights: Weights | None, factory: bool) -> Any
                 f"{name} is a class, so its weights would be random. Add --weights FILE, or name a function "
                 "that returns the trained model."
             )
+    if type(model).__module__.startswith("transformers.pipelines"):
+        raise InputError(
+            f"{name} is a pipeline, which hides its model's gradients and preprocessing. Give hf:NAME, with "
+            "its hub name or a folder that its save_pretrained wrote."
+        )
     if not (callable(model) or is_estimator(model)):
         raise InputError(
             f"{name} {'returned' if factory else 'is'} a {type(model).__name__}, which cannot be "
