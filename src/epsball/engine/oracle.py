@@ -144,7 +144,7 @@ class BlockOracle:
         hits = (margin > least).nonzero()[:, 0]
         if len(hits):
             inputs, points = runs.input[hits], x.index_select(0, hits)
-            distance = threat.norm.size(points - self.block.origin.index_select(0, inputs))
+            distance = threat.norm.size(self.block.origin.index_select(0, inputs).sub_(points))
             verdict = self.judge.of(logits[hits], runs.goal[hits]) if own else None
             self.ledger.offer(inputs, points, distance, margin[hits], verdict)
 

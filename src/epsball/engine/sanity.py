@@ -1,17 +1,77 @@
-"""Wrong preprocessing looks like a result. Notice accuracy near chance, and look for its cause."""
+"""A wrong set-up looks like a result. Notice what is amiss with a model's first answers, and why."""
 
 import math
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Iterator
 
 import torch
 from torch import Tensor
 
+from epsball.core.errors import InputError
+from epsball.core.model import Card
 from epsball.core.outputs import predicted
+from epsball.core.result import Finding
 from epsball.core.runs import Block
+from epsball.core.source import Batch
+from epsball.engine.contact import Contact
+from epsball.engine.judge import DRAWS
 from epsball.engine.meter import Meter
 
 FEWEST = 16  # inputs; with fewer, a good model can be unlucky
 IMAGENET = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
+
+
+def about_model(contact: Contact, meter: Meter, card: Card) -> Iterator[Finding]:
+    yield from (Finding(*note) for note in contact.notes)
+    if card.classes and meter.reader.kind != "labels" and len(card.classes) != meter.reader.classes:
+        what = "class names" if meter.model.card.classes else "class folders"
+        raise InputError(
+            f"There are {len(card.classes)} {what}, and the model has {meter.reader.classes} outputs. "
+            "Name the model's classes with --classes, one for each output and in order."
+        )
+    if meter.feed is not meter.space.layout:
+        layout = "channels first" if meter.feed.value == "as given" else meter.feed.value
+        yield Finding(
+            "layout", f"The model did not take the images as they are stored, so it got them {layout}."
+        )
+    if contact.random and meter.limit is not None and meter.limit < 6 * DRAWS:
+        raise InputError(f"The model is random, so a check takes {DRAWS} queries. Allow {6 * DRAWS} or more.")
+    if contact.random and not meter.model.varied:
+        averaged = " Gradients were averaged over several draws." if contact.access == "gradients" else ""
+        yield Finding(
+            "random",
+            "The model answers the same input differently each time. An input counts as wrong or fooled "
+            f"only if it is so in most of {DRAWS} fresh draws.{averaged}",
+        )
+
+
+def about_outputs(block: Block, batch: Batch, first: bool) -> Iterator[Finding]:
+    unusable = (block.prediction < 0).nonzero()[:, 0]
+    if first and len(unusable) == len(block):
+        raise InputError(
+            "The model's output is NaN or infinite for every input. Check its weights, and --std."
+        )
+    if len(unusable):
+        yield Finding(
+            "nan-output",
+            f"The model's output is NaN or infinite for some inputs, such as row "
+            f"{batch.rows[int(unusable[0])]}. They count as wrong, never as fooled.",
+            warning=True,
+        )
+
+
+def about_accuracy(block: Block, meter: Meter, mode: str) -> Iterator[Finding]:
+    if mode == "ignore" or not near_chance(block, meter.reader.classes):
+        return
+    right = int((block.prediction == block.goal.label).sum())
+    cause = likely_cause(
+        block, meter, mode == "stop" and meter.model.queries is None and block.bounds is None
+    )
+    text = f"The model gets {right} of {len(block)} clean inputs right, which is near chance. {cause}"
+    if mode == "stop":
+        raise InputError(f"{text} To go on as it is, add --allow-low-accuracy.")
+    warnings.warn(text, stacklevel=2)
+    yield Finding("low-accuracy", text, warning=True)
 
 
 def near_chance(block: Block, classes: int) -> bool:

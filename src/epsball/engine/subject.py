@@ -1,6 +1,6 @@
 """The model under test, as it meets the data: what it is like, and what it says of clean inputs."""
 
-import warnings
+from collections.abc import Iterable
 
 import torch
 import torch.nn.functional as F
@@ -58,7 +58,7 @@ class Subject:
         else:
             self.threat = table_threat(records.table, options, model.device)
             self.meter = TableMeter(model, self.threat, limit)
-            self.findings |= {each.code: each for each in out_of_reach(self.threat)}
+            self._learn(out_of_reach(self.threat))
         if options.mask is not None and source is not None:
             mask = read_mask(options.mask, card, source)
             self.masks = Masks(mask, self.threat.space, tuple(first.x.shape[1:]), source.size)
@@ -74,7 +74,7 @@ class Subject:
             else batch_size(contact, self.threat.space.values, model.device)
         )
         self.judge = Judge(meter, DRAWS if contact.random else 1, contact.precision, contact.floor)
-        self._check_model()
+        self._learn(sanity.about_model(contact, meter, card))
 
     def note(self, code: str, text: str, warning: bool = False) -> None:
         self.findings.setdefault(code, Finding(code, text, warning))
@@ -123,12 +123,19 @@ class Subject:
             self.judge.of(logits, goal) if self.judge.draws == 1 else self.judge.unchanged(inputs, x, goal)
         )
         block = Block(self.threat, x, goal, clean.logits, clean.prediction, self._bounds(batch, x))
-        self._check_outputs(block, batch, first)
+        self._learn(sanity.about_outputs(block, batch, first))
+        # A rare class may well be missed often.
+        if first and self.labelled and (self.source is None or self.source.only is None):
+            self._learn(sanity.about_accuracy(block, meter, self.options.low_accuracy))
         return block, clean
 
     def ledger(self, block: Block, stop: Stop, done: Tensor) -> Ledger:
         kind = TableLedger if isinstance(self.meter, TableMeter) else Ledger
         return kind(block, self.judge, stop, done, self.access == "labels")
+
+    def _learn(self, findings: Iterable[Finding]) -> None:
+        for each in findings:
+            self.findings.setdefault(each.code, each)
 
     def _resize(self, batch: Batch) -> None:
         """Make the space that of these images, where the last had another size."""
@@ -161,64 +168,3 @@ class Subject:
         aim = self.targets.next(logits)
         check_classes("target", aim, self.meter.reader.classes, batch.rows)
         return aim
-
-    def _check_model(self) -> None:
-        for code, text in self.contact.notes:
-            self.note(code, text)
-        meter, names = self.meter, self.card.classes
-        if names and meter.reader.kind != "labels" and len(names) != meter.reader.classes:
-            what = "class names" if self.model.card.classes else "class folders"
-            raise InputError(
-                f"There are {len(names)} {what}, and the model has {meter.reader.classes} outputs. "
-                "Name the model's classes with --classes, one for each output and in order."
-            )
-        if meter.feed is not self.threat.space.layout:
-            layout = "channels first" if meter.feed.value == "as given" else meter.feed.value
-            self.note(
-                "layout", f"The model did not take the images as they are stored, so it got them {layout}."
-            )
-        if self.contact.random and meter.limit is not None and meter.limit < 6 * DRAWS:
-            raise InputError(
-                f"The model is random, so a check takes {DRAWS} queries. Allow {6 * DRAWS} or more."
-            )
-        if self.contact.random and not self.model.varied:
-            averaged = " Gradients were averaged over several draws." if self.access == "gradients" else ""
-            self.note(
-                "random",
-                "The model answers the same input differently each time. An input counts as wrong or fooled "
-                f"only if it is so in most of {DRAWS} fresh draws.{averaged}",
-            )
-
-    def _check_outputs(self, block: Block, batch: Batch, first: bool) -> None:
-        unusable = (block.prediction < 0).nonzero()[:, 0]
-        if first and len(unusable) == len(block):
-            raise InputError(
-                "The model's output is NaN or infinite for every input. Check its weights, and --std."
-            )
-        if len(unusable):
-            self.note(
-                "nan-output",
-                f"The model's output is NaN or infinite for some inputs, "
-                f"such as row {batch.rows[int(unusable[0])]}. "
-                "They count as wrong, never as fooled.",
-                warning=True,
-            )
-        mode = self.options.low_accuracy
-        if (
-            first
-            and self.labelled
-            and mode != "ignore"
-            and (self.source is None or self.source.only is None)  # a rare class may well be missed often
-            and sanity.near_chance(block, self.meter.reader.classes)
-        ):
-            right = int((block.prediction == block.goal.label).sum())
-            cause = sanity.likely_cause(
-                block,
-                self.meter,
-                may_probe=mode == "stop" and self.model.queries is None and block.bounds is None,
-            )
-            text = f"The model gets {right} of {len(block)} clean inputs right, which is near chance. {cause}"
-            if mode == "stop":
-                raise InputError(f"{text} To go on as it is, add --allow-low-accuracy.")
-            warnings.warn(text, stacklevel=2)
-            self.note("low-accuracy", text, warning=True)

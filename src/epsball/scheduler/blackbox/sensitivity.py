@@ -120,4 +120,4 @@ class Sensitivity:
     def _filtered(self, x: Tensor, gain: Tensor) -> Tensor:
         if self.canvas.is_table:
             return x
-        return torch.fft.irfftn(torch.fft.rfftn(x, dim=(1, 2, 3)) * gain, self.canvas, dim=(1, 2, 3))
+        return torch.fft.irfftn(torch.fft.rfftn(x, dim=(1, 2, 3)).mul_(gain), self.canvas, dim=(1, 2, 3))
