@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageOps
 
 from epsball.core.errors import InputError
 from epsball.core.model import Preprocessing
@@ -81,7 +81,7 @@ def pixels(
     modes = {1: "L", 3: "RGB", 4: "RGBA"}
     if channels not in modes:
         raise InputError(f"The model takes {channels} channels, which images do not have. Give arrays.")
-    image = image.convert(modes[channels])
+    image = image if image.mode == modes[channels] else image.convert(modes[channels])
     cropped_already = (image.height, image.width) == model_size(preprocessing)  # as a saved example is
     if not (cropped_already or preprocessing.full_size):
         image = fitted(image, preprocessing, name)
@@ -100,7 +100,8 @@ def check_same_shape(shape: tuple[int, ...], name: str, first: tuple[int, ...], 
 def _upright(image: Image.Image) -> Image.Image:
     image.load()
     with suppress(SyntaxError):  # Pillow's word for damaged EXIF data, which viewers pass over too
-        return ImageOps.exif_transpose(image) or image
+        if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:  # else it would only make a copy
+            return ImageOps.exif_transpose(image) or image
     return image
 
 

@@ -11,8 +11,7 @@ from epsball.core.errors import InputError
 from epsball.core.model import Card
 from epsball.data.names import numbers_for
 from epsball.models.estimators import FittedCard
-from epsball.models.estimators.structure import class_text
-from epsball.models.text import entries, read_text, whole
+from epsball.models.text import class_text, entries, read_text, whole
 from epsball.models.wording import cause, some
 
 

@@ -17,6 +17,7 @@ from epsball.core.model import Card, Model
 from epsball.core.source import Source
 from epsball.data import arrays, datasets, folders, idx, npz
 from epsball.data.images import is_image_name
+from epsball.data.items import is_item, split
 from epsball.data.labels import from_lines
 from epsball.data.selection import Selection
 from epsball.data.tables import is_table
@@ -75,11 +76,11 @@ def _open(x: Any, y: Any, card: Card, selection: Selection) -> Source:
     if isinstance(x, IterableDataset):
         return datasets.open_items(x, y, card, selection)
     if isinstance(x, Mapping):
-        x, carried = datasets.split(x)
+        x, carried = split(x)
         return _open(x, carried if y is None else y, card, selection)
     if _lists_files(x):
         return folders.open_files([_existing(each) for each in x], y, card, selection)
-    if hasattr(x, "__array__") or (isinstance(x, list | tuple) and not (x and datasets.is_item(x[0]))):
+    if hasattr(x, "__array__") or (isinstance(x, list | tuple) and not (x and is_item(x[0]))):
         return arrays.open_array(arrays.stacked(x), y, card, selection)
     if isinstance(x, Dataset) or (hasattr(x, "__getitem__") and hasattr(x, "__len__")):
         return datasets.open_dataset(x, y, card, selection)
@@ -107,7 +108,7 @@ def _is_pair(x: Any) -> bool:
     first, second = x
     if isinstance(x, list):  # a DataLoader's batch is a list
         return isinstance(first, Tensor) and isinstance(second, Tensor) and first.shape != second.shape
-    return not (datasets.is_item(second) or (_is_path(second) and is_image_name(second)))
+    return not (is_item(second) or (_is_path(second) and is_image_name(second)))
 
 
 def _existing(given: Any) -> Path:

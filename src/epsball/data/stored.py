@@ -4,7 +4,7 @@ import math
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -17,21 +17,16 @@ from epsball.data.arrays import as_tensor, check_rows, not_resized, rows_per_bat
 from epsball.data.labels import class_numbers
 from epsball.data.selection import Selection
 from epsball.data.streams import keep_rows
-from epsball.models.wording import cause
+from epsball.models.wording import explaining
 
 MOST_AT_ONCE = 2**30  # bytes
 MOST_EXPANSION = 500  # real data compresses a few times; a run of zeros, a thousand times
 
 
-@contextmanager
-def reading(name: object) -> Iterator[None]:
+def reading(name: object) -> AbstractContextManager[None]:
     """Turn the faults of a damaged file into a message."""
-    try:
-        yield
-    except InputError:
-        raise
-    except (OSError, EOFError, ValueError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
-        raise InputError(f"Cannot read {name} ({cause(error)}). Copy or save it again.") from error
+    faults = (OSError, EOFError, ValueError, RuntimeError, zipfile.BadZipFile, zlib.error)
+    return explaining(f"Cannot read {name}", "Copy or save it again.", *faults)
 
 
 @dataclass(frozen=True)

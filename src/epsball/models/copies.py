@@ -16,9 +16,9 @@ from torch import Tensor, nn
 from epsball.core.errors import InputError
 from epsball.core.model import Card, Model, Preprocessing, Twin
 from epsball.core.table import Table
-from epsball.models.estimators.structure import class_text
 from epsball.models.frames import TableReader
 from epsball.models.pt2 import ExportedModel
+from epsball.models.text import class_text
 from epsball.models.wording import cause
 
 NOTE = "epsball.json"

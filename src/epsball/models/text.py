@@ -1,7 +1,10 @@
-"""Small text files that people write by hand."""
+"""Small text files that people write by hand, and the spelling of values in them."""
 
 import re
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from epsball.core.errors import InputError
 
@@ -34,3 +37,9 @@ def bare(entry: str) -> str:
     entry = entry.strip().strip(",;").strip()
     quoted = len(entry) > 1 and entry[0] in "\"'" and entry.find(entry[0], 1) == len(entry) - 1
     return entry[1:-1].strip() if quoted else entry
+
+
+def class_text(value: Any) -> str:
+    """One spelling for a class, whether it comes as 1, 1.0 or " 1"."""
+    value = value.item() if isinstance(value, np.generic) else value
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()

@@ -1,6 +1,7 @@
 """Pieces of the messages about models and data."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from types import ModuleType
 
@@ -17,6 +18,17 @@ def some(names: Iterable[object], most: int = 5) -> str:
 def cause(error: BaseException) -> str:
     """Another library's error in one line."""
     return f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
+
+
+@contextmanager
+def explaining(failure: str, mend: str, *faults: type[Exception]) -> Iterator[None]:
+    """Turn these `faults` of other code, or by default any, into a message with the cause and the mend."""
+    try:
+        yield
+    except InputError:
+        raise
+    except faults or Exception as error:  # noqa: B030
+        raise InputError(f"{failure} ({cause(error)}). {mend}") from error
 
 
 def check_trusted(risk: str, trust: bool) -> None:

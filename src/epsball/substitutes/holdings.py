@@ -12,7 +12,7 @@ from epsball.core.table import Table
 from epsball.core.table_space import TableSpace
 from epsball.engine import intake
 from epsball.engine.contact import ROWS
-from epsball.models.estimators.structure import class_text
+from epsball.models.text import class_text
 from epsball.substitutes.domain import row_shape
 from epsball.substitutes.outsider import Outsider
 

@@ -12,7 +12,7 @@ from epsball.core.result import Finding
 from epsball.core.table import Column, Table
 from epsball.data.tables.constraints import Constraints
 from epsball.data.tables.spelling import are_dates
-from epsball.models.estimators.structure import class_text
+from epsball.models.text import class_text
 from epsball.models.wording import some
 
 MOST_CATEGORIES = 1000  # beyond this a column is an id or free text, and is held fixed

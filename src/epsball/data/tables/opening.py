@@ -16,13 +16,14 @@ from epsball.core.result import Finding
 from epsball.core.source import Batch, Source
 from epsball.core.table import Records, Table
 from epsball.data.selection import Selection
+from epsball.data.stored import reading
 from epsball.data.tables import sheets
 from epsball.data.tables.columns import describe, plain_name, positions, remarks, strangers
 from epsball.data.tables.constraints import Constraints, read_constraints
 from epsball.data.tables.one_hot import one_hot_groups
 from epsball.data.tables.roles import label_column, model_columns, table_labels
 from epsball.data.tables.spelling import read_values
-from epsball.models.wording import cause, need, some
+from epsball.models.wording import need, some
 
 DONORS = 4000  # rows of the whole table, for searches to start from
 PARQUET = (".parquet", ".pq")
@@ -136,10 +137,8 @@ def read(x: Any) -> tuple[pd.DataFrame, bool]:
         if x.suffix.lower() not in PARQUET:
             return sheets.read_grid(x)
         need("pyarrow", "tables")
-        try:
+        with reading(x):
             x = pd.read_parquet(x)
-        except (OSError, ValueError) as error:
-            raise InputError(f"Cannot read {x} ({cause(error)}). Copy or save it again.") from error
     frame = x if isinstance(x, pd.DataFrame) else x.to_pandas()
     if not frame.columns.is_unique or frame.columns.nlevels > 1:
         raise InputError("Give each column of the table one name of its own.")

@@ -16,7 +16,7 @@ from epsball.core.result import Finding
 from epsball.data.labels import class_numbers
 from epsball.data.names import check_distinct, class_number
 from epsball.data.tables.constraints import Constraints, matching
-from epsball.models.estimators.structure import class_text
+from epsball.models.text import class_text
 from epsball.models.wording import some
 
 MOST_UNSEEN = 0.1  # of the rows; with more, the labels are spelt otherwise than in training

@@ -4,7 +4,6 @@ import csv
 import gzip
 import io
 import re
-import zlib
 from collections import Counter
 from itertools import islice
 from pathlib import Path
@@ -15,7 +14,7 @@ import pandas as pd
 
 from epsball.core.errors import InputError
 from epsball.core.table import FORMULA, NUMBER
-from epsball.data.stored import MOST_AT_ONCE, MOST_EXPANSION
+from epsball.data.stored import MOST_AT_ONCE, MOST_EXPANSION, reading
 from epsball.data.tables.spelling import DECIMAL_COMMA, MISSING
 from epsball.models.wording import cause, some
 
@@ -27,13 +26,11 @@ LABEL_NAMES = ("label", "class", "target")
 def read_lines(path: Path) -> str:
     most = min(MOST_AT_ONCE, max(2**24, MOST_EXPANSION * path.stat().st_size))
     opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
-    try:
-        with opener(path, "rt", encoding="utf-8-sig") as file:
+    with reading(path), opener(path, "rt", encoding="utf-8-sig") as file:
+        try:
             text = file.read(most + 1)
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it again as CSV in UTF-8.") from None
-    except (OSError, EOFError, zlib.error) as error:
-        raise InputError(f"Cannot read {path} ({cause(error)}). Copy or save it again.") from error
+        except UnicodeDecodeError:
+            raise InputError(f"{path} is not UTF-8 text. Save it again as CSV in UTF-8.") from None
     if len(text) > most:
         raise InputError(f"{path} holds over {most / 2**20:,.0f} MiB of text. Save a sample, or use Parquet.")
     return text

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from epsball.core.errors import InputError
-from epsball.models.wording import cause, need, some
+from epsball.models.wording import explaining, need, some
 
 # skops vouches for most of these libraries' types. The rest are trusted here as the libraries themselves are.
 LIBRARIES = ("sklearn.", "xgboost.", "lightgbm.")
@@ -12,7 +12,8 @@ PLAIN = ("collections.OrderedDict", "collections.defaultdict", "numpy.dtype", "f
 
 
 def read_estimator(path: Path, trust: bool) -> Any:
-    try:
+    mend = "Give a file written by skops.io.dump, or by the save_model of XGBoost or LightGBM."
+    with explaining(f"Cannot read a model from {path}", mend):
         with path.open("rb") as file:
             start = file.read(6)
         if path.suffix.lower() == ".skops":
@@ -24,13 +25,6 @@ def read_estimator(path: Path, trust: bool) -> Any:
         booster = need("xgboost", "tables").Booster()
         booster.load_model(bytearray(path.read_bytes()))  # from a path, the suffix would choose the format
         return booster
-    except InputError:
-        raise
-    except Exception as error:
-        raise InputError(
-            f"Cannot read a model from {path} ({cause(error)}). Give a file written by skops.io.dump, "
-            "or by the save_model of XGBoost or LightGBM."
-        ) from error
 
 
 def read_skops(path: Path, trust: bool) -> Any:

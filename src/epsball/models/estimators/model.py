@@ -15,8 +15,9 @@ from epsball.core.errors import InputError
 from epsball.core.model import Card
 from epsball.core.table import Column
 from epsball.models.estimators import structure
-from epsball.models.estimators.structure import class_text, kind
+from epsball.models.estimators.structure import kind
 from epsball.models.frames import TableReader, frame_of
+from epsball.models.text import class_text
 from epsball.models.wording import cause, need, some
 
 LEAST = 1e-30  # stands in for a probability of 0

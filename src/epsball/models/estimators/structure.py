@@ -7,8 +7,6 @@ in its own way, is never taken for its parent.
 from collections.abc import Iterator
 from typing import Any, Literal
 
-import numpy as np
-
 Shape = Literal["linear", "votes", "trees", "other"]  # "votes" are trees whose probabilities add up
 
 LINEAR = {
@@ -115,9 +113,3 @@ def column_count(estimator: Any) -> int | None:
     if library:
         return booster.num_features() if library == "xgboost" else booster.num_feature()
     return getattr(estimator, "n_features_in_", None)
-
-
-def class_text(value: Any) -> str:
-    """One spelling for a class, whether it comes as 1, 1.0 or " 1"."""
-    value = value.item() if isinstance(value, np.generic) else value
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()

@@ -14,7 +14,7 @@ from epsball.core.model import Card, Preprocessing
 from epsball.models.loading.classes import Names, imagenet
 from epsball.models.loading.timm import load_timm
 from epsball.models.loading.weights import WRAPPERS, Weights
-from epsball.models.wording import cause, check_trusted, need, some
+from epsball.models.wording import check_trusted, explaining, need, some
 
 INTERPOLATIONS = ("nearest", "lanczos", "bilinear", "bicubic", "box", "hamming")  # by Pillow's numbers
 
@@ -37,23 +37,18 @@ def load_huggingface(
     transformers = need("transformers", "hub")
     place = str(folder) if local else name
     access = {"local_files_only": local, "trust_remote_code": trust}
-    try:
-        with _quiet(transformers.logging):
-            described, _ = transformers.PretrainedConfig.get_config_dict(place, local_files_only=local)
-            if "architecture" in described and described.get("model_type") in (None, "timm_wrapper"):
-                return load_timm(name, weights, settings)
-            if "auto_map" in described and described.get("model_type") not in transformers.CONFIG_MAPPING:
-                check_trusted(f"hf:{name} needs code from its repository", trust)
-            config = transformers.AutoConfig.from_pretrained(place, **access)
-            module = _classifier(transformers, place, config, weights, local, trust)
-            processor = None
-            if not local or any(folder.glob("*processor_config.json")):
-                processor = transformers.AutoImageProcessor.from_pretrained(place, **access)
-    except InputError:
-        raise
-    except Exception as error:
-        mend = "Check its files" if local else "Check the name and the network, or give a local folder"
-        raise InputError(f"Cannot load hf:{name} ({cause(error)}). {mend}.") from error
+    mend = "Check its files." if local else "Check the name and the network, or give a local folder."
+    with explaining(f"Cannot load hf:{name}", mend), _quiet(transformers.logging):
+        described, _ = transformers.PretrainedConfig.get_config_dict(place, local_files_only=local)
+        if "architecture" in described and described.get("model_type") in (None, "timm_wrapper"):
+            return load_timm(name, weights, settings)
+        if "auto_map" in described and described.get("model_type") not in transformers.CONFIG_MAPPING:
+            check_trusted(f"hf:{name} needs code from its repository", trust)
+        config = transformers.AutoConfig.from_pretrained(place, **access)
+        module = _classifier(transformers, place, config, weights, local, trust)
+        processor = None
+        if not local or any(folder.glob("*processor_config.json")):
+            processor = transformers.AutoImageProcessor.from_pretrained(place, **access)
     if processor is None and not {"mean", "std", "scale"} & settings.keys():
         raise InputError(
             f"{folder} has no preprocessor_config.json, so its preprocessing is unknown. Save the image "

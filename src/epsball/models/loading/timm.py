@@ -13,7 +13,7 @@ from epsball.core.model import Card, Preprocessing
 from epsball.models.loading.classes import Names, imagenet
 from epsball.models.loading.weights import Weights, read_weights
 from epsball.models.text import read_text
-from epsball.models.wording import cause, need, some
+from epsball.models.wording import explaining, need, some
 
 WEIGHT_FILES = ("*.safetensors", "*.bin", "*.pth", "*.pt", "*.pth.tar")
 
@@ -23,7 +23,8 @@ def load_timm(name: str, weights: Weights | None, settings: dict[str, Any]) -> t
     timm = need("timm", "hub")
     folder = Path(name).expanduser()
     own_weights = weights is not None
-    try:
+    mend = "Check the name and the network, or give a local folder or --weights FILE."
+    with explaining(f"Cannot load timm:{name}", mend):
         if (folder / "config.json").is_file():
             architecture, options = _read_config(folder)
             weights = weights or read_weights(_weights_file(folder), None)
@@ -33,13 +34,6 @@ def load_timm(name: str, weights: Weights | None, settings: dict[str, Any]) -> t
             module = timm.create_model(architecture, pretrained=True)
         else:
             module = _fitted(timm, architecture, options, weights, settings.get("crop"))
-    except InputError:
-        raise
-    except Exception as error:
-        raise InputError(
-            f"Cannot load timm:{name} ({cause(error)}). Check the name and the network, or give a local "
-            "folder or --weights FILE."
-        ) from error
     if not module.num_classes:
         raise InputError(
             f"timm:{name} has no classification head. Name a fine-tuned model, or add --weights."

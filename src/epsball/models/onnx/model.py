@@ -16,7 +16,7 @@ from epsball.core.model import Card, Twin
 from epsball.models.function import FunctionModel
 from epsball.models.preprocessing import Normalise
 from epsball.models.shapes import Shape, in_pieces, shaped, with_channels
-from epsball.models.wording import cause, need, some
+from epsball.models.wording import explaining, need, some
 
 TYPES = {
     "tensor(float)": torch.float32,
@@ -111,13 +111,9 @@ def _session(path: Path) -> Any:
     options.intra_op_num_threads = torch.get_num_threads()
     # Its idle threads would otherwise spin on the cores that the search needs.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    try:
+    mend = "Check that the file is whole, and that any file of external weights lies beside it."
+    with explaining(f"ONNX Runtime cannot load {path}", mend):
         return runtime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
-    except Exception as error:
-        raise InputError(
-            f"ONNX Runtime cannot load {path} ({cause(error)}). Check that the file is whole, and that any "
-            "file of external weights lies beside it."
-        ) from error
 
 
 def _unlike_scores(output: Any) -> tuple[bool, ...]:

@@ -46,7 +46,7 @@ class Operator(nn.Module):
 
 
 class Recurrent(Operator):
-    """With the standard activations, on sequences of one length. The check refuses any other form."""
+    """With the standard activations, on sequences of one length. The engine's check turns down others."""
 
     def forward(  # type: ignore[override]
         self,

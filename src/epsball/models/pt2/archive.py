@@ -13,8 +13,7 @@ from unittest.mock import patch
 
 import torch
 
-from epsball.core.errors import InputError
-from epsball.models.wording import cause, check_trusted
+from epsball.models.wording import check_trusted, explaining
 
 # Guards are Python source from the archive.
 UNGUARDED = (
@@ -33,19 +32,14 @@ OPERATOR = re.compile(
 
 
 def read_program(path: Path, trust: bool) -> Any:
-    try:
+    or_else = "" if trust else "; if it holds pickled objects that you trust, add --trust"
+    mend = f"Write it with torch.export.save, under this version of torch{or_else}."
+    with explaining(f"Cannot load {path}", mend):
         if not trust and (risk := next(_risks(path), None)):
             check_trusted(f"{path} holds {risk}", trust)
         tensors_only = {} if trust else {"TORCH_FORCE_WEIGHTS_ONLY_LOAD": "1"}
         with patch.dict(os.environ, tensors_only), warnings.catch_warnings(action="ignore"):
             return torch.export.load(path)
-    except InputError:
-        raise
-    except Exception as error:
-        raise InputError(
-            f"Cannot load {path} ({cause(error)}). Write it with torch.export.save, under this version of "
-            f"torch{'' if trust else '; if it holds pickled objects that you trust, add --trust'}."
-        ) from error
 
 
 def _risks(path: Path) -> Iterator[str]:

@@ -15,7 +15,7 @@ from epsball.core.model import Card
 from epsball.data import open_data
 from epsball.data.tables import is_table
 from epsball.data.tables.opening import label_column
-from epsball.models.estimators.structure import class_text
+from epsball.models.text import class_text
 from epsball.models.wording import some
 from epsball.privacy.answers.asking import NEVER
 from epsball.privacy.records.pile import as_pair
