@@ -4,13 +4,17 @@ import gzip
 import json
 import runpy
 import sys
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow
 import pytest
 import skops.io
 import torch
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.ensemble import VotingClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
@@ -120,6 +124,27 @@ def test_a_wide_table_reaches_a_function_in_its_own_order_and_types():
     source = opened(x)
     reading(epsball.load_model(predict), source)(next(source.batches()).x)
     pd.testing.assert_frame_equal(seen[0], x)
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [lambda model: CalibratedClassifierCV(model, cv=2), lambda model: VotingClassifier([("a", model)])],
+)
+def test_categories_are_known_through_a_wrapper(wrap, tmp_path):
+    x, y = pd.DataFrame({"zip": ["01234", "10001"] * 4}), [0, 1] * 4
+    model = wrap(make_pipeline(OneHotEncoder(), LogisticRegression())).fit(x, y)
+    x.assign(y=y).to_csv(tmp_path / "data.csv", index=False)
+    model = epsball.load_model(model)
+    source = open_data(tmp_path / "data.csv", label="y", card=model.card, model=model)
+    assert source.records.table.columns[0].categories == ["01234", "10001"]
+
+
+def test_decimals_are_numbers_and_lists_are_refused():
+    x = pd.DataFrame({"price": [Decimal("1.25"), None, Decimal("3.5")]})
+    for data in (x, pyarrow.table(x), pyarrow.table(x).to_pandas(types_mapper=pd.ArrowDtype)):
+        np.testing.assert_equal(opened(data).records.cells[:, 0], [1.25, np.nan, 3.5])
+    with pytest.raises(epsball.InputError, match="'tags' holds lists"):
+        opened(x.assign(tags=[["a"], [], ["b"]]))
 
 
 def test_an_empty_constraints_file_is_refused(tmp_path):

@@ -14,7 +14,8 @@ SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet", ".pq")
 def is_table(x: Any) -> bool:
     if isinstance(x, str | Path):
         return str(x).lower().endswith(SUFFIXES)
-    return type(x).__name__.endswith("DataFrame")
+    kind = type(x)
+    return kind.__name__.endswith("DataFrame") or (kind.__module__, kind.__name__) == ("pyarrow.lib", "Table")
 
 
 def is_unscaled(model: Model, x: Any) -> bool:

@@ -27,8 +27,8 @@ def plain_name(name: Any) -> str | int:
 def describe(values: pd.Series, rules: Constraints, known: list[Any] | None) -> tuple[Column, np.ndarray]:
     """The column and its cells. `known` are the categories that the model was fitted on, if it has any."""
     name = plain_name(values.name)
-    if values.dtype == object:
-        values = values.infer_objects()
+    if values.dtype.kind == "O" and not isinstance(values.dtype, pd.CategoricalDtype):
+        values = plain_values(values)
     if known is not None or values.name in rules.lists["categories"] or values.dtype.kind not in "biuf":
         return as_categories(name, values, rules, known or [])
     cells = values.to_numpy(float, na_value=np.nan)
@@ -57,6 +57,19 @@ def describe(values: pd.Series, rules: Constraints, known: list[Any] | None) -> 
     return Column(
         name, dtype, rule, whole=whole, middle=middle, unit=float(unit), low=low, high=high, most=most
     ), cells
+
+
+def plain_values(values: pd.Series) -> pd.Series:
+    """Python's objects as numbers where they are, as a database's decimals are."""
+    held = pd.api.types.infer_dtype(values)
+    if held == "decimal":
+        return values.astype(float)
+    if held != "string" and any(map(pd.api.types.is_list_like, values)):
+        raise InputError(
+            f"The column {values.name!r} holds lists. Give each value a column of its own, or list it under "
+            "`ignore` in --constraints."
+        )
+    return values.infer_objects()
 
 
 def remarks(table: Table, rows: int) -> Iterator[Finding]:

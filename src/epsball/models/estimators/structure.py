@@ -36,6 +36,17 @@ def stages(estimator: Any) -> list[Any]:
     return [estimator]
 
 
+def members(step: Any) -> list[Any]:
+    """The estimators that a wrapper hands its rows to, unchanged."""
+    if kind(step) == "CalibratedClassifierCV":
+        return [each.estimator for each in step.calibrated_classifiers_]
+    if kind(step) in ("VotingClassifier", "StackingClassifier", "OneVsRestClassifier", "OneVsOneClassifier"):
+        return list(step.estimators_)
+    if kind(step) in ("FrozenEstimator", "FixedThresholdClassifier", "TunedThresholdClassifierCV"):
+        return [getattr(step, "estimator_", step.estimator)]
+    return []
+
+
 def booster_of(step: Any) -> tuple[str, Any]:
     """The library and its booster, for XGBoost and LightGBM."""
     library = type(step).__module__.partition(".")[0]
@@ -89,6 +100,11 @@ def known_categories(estimator: Any, columns: list[Any]) -> Iterator[tuple[Any, 
             yield from known_categories(step._preprocessor, columns)
         elif booster_of(step)[0]:
             yield from boosters_categories(*booster_of(step), columns)
+        elif inner := members(step):  # each may have been fitted on other rows
+            seen: dict[Any, dict[Any, None]] = {}
+            for column, kinds in (found for each in inner for found in known_categories(each, columns)):
+                seen.setdefault(column, {}).update(dict.fromkeys(kinds))
+            yield from ((column, list(kinds)) for column, kinds in seen.items())
         if kind(step) not in ("SimpleImputer", "str", "NoneType"):
             return
 
