@@ -185,6 +185,15 @@ def test_bad_input(run, line, words):
     assert not Path("epsball-out").exists()
 
 
+def test_a_report_without_plots_spares_the_slow_imports(run):
+    words = "attack nets.py:net grey.npz --method fgsm --eps 0.1 --no-pictures"
+    command = [sys.executable, "-X", "importtime", "-m", "epsball", *words.split()]
+    log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    imported = {line.rpartition(" ")[2] for line in log.splitlines()}
+    assert "jinja2" in imported
+    assert not imported & {"matplotlib", "pandas", "scipy", "sklearn", "torch._dynamo"}
+
+
 def test_low_accuracy_can_be_allowed(run):
     assert run("audit nets.py:reversed_net grey.npz --eps 0.1 --allow-low-accuracy").status == 0
     assert saved()["clean_accuracy"] == 0

@@ -4,6 +4,7 @@ import json
 import math
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,10 +12,12 @@ from report_cases import SMALLEST, built
 from scipy import stats
 
 from epsball.core.result import MoveRecord
+from epsball.report.chain.stages import shortcut
 from epsball.report.parts.intervals import median_interval, share_interval
 from epsball.report.parts.phrases import percent
 from epsball.report.search import tallies
 from epsball.report.search.gates import Gate
+from epsball.substitutes import Share
 
 
 @pytest.mark.parametrize(("count", "total"), [(0, 1), (1, 1), (0, 40), (33, 40), (9562, 10000)])
@@ -96,6 +99,15 @@ def test_accuracy_falls_by_one_input_at_each_distance():
     radii, accuracy = zip(*tallies.accuracy_by_radius(built(**SMALLEST)), strict=True)
     assert np.multiply(radii, 255) == pytest.approx([0, 1, 2, 3, 4, 5])
     assert accuracy == pytest.approx([0.8, 0.7, 0.6, 0.5, 0.4, 0.3])
+
+
+@pytest.mark.parametrize(
+    ("random", "said"), [(40, "A substitute trained on random records fools 40.0%."), (12, None)]
+)
+def test_the_chains_verdict_names_a_control_that_clearly_beats_it(random, said):
+    hits = {"kept": 10, "unfiltered": 11, "random": random}
+    arms = {name: SimpleNamespace(fooled=Share(count, 100)) for name, count in hits.items()}
+    assert shortcut(SimpleNamespace(arms=arms, noise=Share())) == said
 
 
 def test_success_against_queries_counts_failures():

@@ -112,6 +112,29 @@ def test_earlier_results_and_other_files_are_kept(tmp_path):
     assert not (tmp_path / "examples").exists()
 
 
+def test_an_earlier_result_of_another_kind_moves_whole(tmp_path):
+    first = {"results.json": b'{"tool": "epsball", "kind": "extraction"}', "copy.pt2": b"weights"}
+    for name, content in first.items():
+        (tmp_path / name).write_bytes(content)
+    built().save(tmp_path)
+    assert contents(tmp_path / "earlier/1") == first
+    assert not (tmp_path / "copy.pt2").exists()
+
+
+def test_a_tilde_means_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path)
+    assert built().save("~/out") == tmp_path / "home/out/report.html"
+    assert load("~/out").inputs == 10
+    assert not (tmp_path / "~").exists()
+
+
+def test_a_stopped_run_is_not_taken_for_a_wrong_folder(tmp_path):
+    (tmp_path / "unfinished").mkdir()
+    with pytest.raises(InputError, match="--resume"):
+        load(tmp_path)
+
+
 @pytest.mark.parametrize("name", ["results.json", "report.html", "examples/mine.png", "earlier"])
 def test_a_users_own_file_is_never_replaced(tmp_path, name):
     (tmp_path / name).parent.mkdir(exist_ok=True)

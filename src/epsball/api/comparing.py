@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from os import PathLike, fspath
+from pathlib import Path
 
 from epsball.api.loading import load
 from epsball.core.errors import InputError
 from epsball.core.result import Outcome
 from epsball.report.comparison.comparing import compared
 from epsball.report.comparison.result import Comparison
+from epsball.report.parts.folder import AFTER, BEFORE
 
 
 def compare(*results: Outcome | str | PathLike[str], names: Sequence[str] | None = None) -> Comparison:
@@ -22,16 +24,17 @@ def compare(*results: Outcome | str | PathLike[str], names: Sequence[str] | None
         raise InputError(f"Give one name for each of the {len(results)} results.")
     outcomes, own = [], []
     for number, given in enumerate(results, 1):
-        saved = isinstance(given, str | PathLike)
-        outcome = load(given) if isinstance(given, str | PathLike) else given
+        folder = fspath(given) if isinstance(given, str | PathLike) else None
+        outcome = given if folder is None else load(folder)
         if not isinstance(outcome, Outcome):
-            hardened = getattr(outcome, "training", None)
+            mend = "Only those can be compared."
+            if folder and getattr(outcome, "training", None):
+                mend = f"Give {Path(folder, BEFORE)} or {Path(folder, AFTER)}."
             raise InputError(
-                f"{given if saved else f'Result {number}'} is not the result of an audit or an attack. "
-                + ("Give its folder before or after." if hardened else "Only those can be compared.")
+                f"{folder or f'Result {number}'} is not the result of an audit or an attack. {mend}"
             )
         outcomes.append(outcome)
-        own.append(fspath(given) if isinstance(given, str | PathLike) else outcome.card.name)
+        own.append(folder or outcome.card.name)
     if len(set(own)) < len(own):
         own = [f"{name} ({number})" for number, name in enumerate(own, 1)]
     return compared(outcomes, [str(name) for name in names or own])

@@ -84,11 +84,10 @@ class Playground:
             return self.refusal(error)
 
     def refusal(self, error: Exception) -> Updates:
-        return {
-            self.ui.outcome: views.problem(error),
-            self.ui.why: "",
-            self.ui.explain: gr.update(visible=False),
-        }
+        return self.unexplained() | {self.ui.outcome: views.problem(error)}
+
+    def unexplained(self, text: str = "") -> Updates:
+        return {self.ui.why: text, self.ui.explain: gr.update(visible=False)}
 
     def show(self, visit: Visit, picture: Picture, opinion: Opinion) -> Updates:
         ui, station, first = self.ui, self.station(visit), visit.opinion is None
@@ -98,19 +97,16 @@ class Playground:
             ui.outcome: views.waiting(station, picture, opinion),
         }
         if first:  # only now is it known what the model gives
-            names, method = views.class_names(station, opinion.classes), attempts.methods(opinion.access)
+            names, methods = views.class_names(station, opinion.classes), attempts.methods(opinion.access)
+            method = "pgd" if "pgd" in methods else AUDIT
             targets = [("Any", ANY), *((name, number) for number, name in enumerate(names))]
             updates |= {
-                ui.method: gr.update(
-                    choices=controls.method_choices(method), value="pgd" if "pgd" in method else AUDIT
-                ),
+                ui.method: gr.update(choices=controls.method_choices(methods), value=method),
                 ui.target: gr.update(choices=targets, value=ANY),
-                ui.norm: gr.update(
-                    choices=controls.norm_choices("pgd" if "pgd" in method else AUDIT), value="linf"
-                ),
+                ui.norm: gr.update(choices=controls.norm_choices(method), value="linf"),
                 ui.radius: self.fit_radius(visit, "linf"),
             }
-        return updates | {ui.why: "", ui.explain: gr.update(visible=False)}
+        return updates | self.unexplained()
 
     def fit_norm(self, visit: Visit, method: str, norm: str) -> tuple[Any, Any]:
         fitting = norm if norm in attempts.norms(method) else attempts.norms(method)[0]
@@ -130,13 +126,7 @@ class Playground:
         }
 
     def attack(
-        self,
-        visit: Visit,
-        method: str,
-        norm: str,
-        radius: float,
-        target: int,
-        bar: gr.Progress = BAR,
+        self, visit: Visit, method: str, norm: str, radius: float, target: int, bar: gr.Progress = BAR
     ) -> Iterator[Updates]:
         yield from self.search(visit, (method, norm, radius, None if target == ANY else target), bar)
 
@@ -153,9 +143,8 @@ class Playground:
                 shown = time.monotonic()
                 bar(event.done, f"Searching: {event.passes:,} queries")
 
-        cleared = {ui.why: "", ui.explain: gr.update(visible=False)}
         if not attempts.is_brief(asked[0]):
-            yield self.busy(True) | cleared
+            yield self.busy(True) | self.unexplained()
         try:
             if picture is None:
                 raise InputError("Upload an image first.")
@@ -170,15 +159,12 @@ class Playground:
             if isinstance(error, REFUSALS):
                 return
             raise
-        yield self.busy(False) | cleared | {ui.outcome: answer}
+        yield self.busy(False) | self.unexplained() | {ui.outcome: answer}
         if result.attacked[0] and self.station(visit).model.queries is None:
             yield self.drawn(visit, only_if_cheap=True)
 
     def explain(self, visit: Visit) -> Iterator[Updates]:
-        yield self.busy(True) | {
-            self.ui.explain: gr.update(visible=False),
-            self.ui.why: views.notice("Drawing…"),
-        }
+        yield self.busy(True) | self.unexplained(views.notice("Drawing…"))
         yield self.drawn(visit, only_if_cheap=False) | self.busy(False)
 
     def drawn(self, visit: Visit, only_if_cheap: bool) -> Updates:

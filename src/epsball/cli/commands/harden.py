@@ -3,8 +3,9 @@
 import warnings
 from dataclasses import dataclass
 from functools import partial
+from itertools import cycle
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
@@ -13,10 +14,13 @@ from epsball.cli.options import parsers, shared
 from epsball.cli.options.groups import given
 from epsball.cli.options.loading import Loading, ModelName
 from epsball.cli.options.shared import AsJson, DataPath, output, threat
-from epsball.cli.progress import watching
+from epsball.cli.progress import Watcher, watching
 from epsball.cli.status import Status
 from epsball.cli.terminal import say, tell
 from epsball.report.parts.folder import REPORT, WEIGHTS
+
+if TYPE_CHECKING:
+    from epsball.core.result import Progress
 
 training = partial(Option, rich_help_panel="Training")
 
@@ -54,6 +58,19 @@ class Training:
     allow_low_accuracy: shared.AllowLowAccuracy = False
 
 
+def narrated(show: Watcher) -> Watcher:
+    """Each audit would only say that it is starting, and on far fewer inputs than the user gave."""
+    moments = cycle(("before", "after"))
+
+    def watch(event: "Progress") -> None:
+        if event.stage == "start":
+            say(f"Auditing the model {next(moments)} training, on {event.total:,} held-out inputs.", err=True)
+        else:
+            show(event)
+
+    return watch
+
+
 def harden(
     model: ModelName,
     data: DataPath,
@@ -70,7 +87,7 @@ def harden(
     try:
         with watching() as show:
             opened = epsball.load_model(model, **given(loading))
-            epsball.harden(opened, data, out=out, progress=show, **given(recipe))
+            epsball.harden(opened, data, out=out, progress=narrated(show), **given(recipe))
     except KeyboardInterrupt:
         say("Interrupted. The same command goes on from the last state saved.", err=True, colour="red")
         return Status.INCOMPLETE

@@ -9,7 +9,7 @@ import typer
 from typer import Argument, Option
 
 import epsball
-from epsball.cli import job
+from epsball.cli import job, opening
 from epsball.cli.options import parsers, shared
 from epsball.cli.options.groups import given
 from epsball.cli.options.loading import Loading, ModelName
@@ -117,8 +117,8 @@ def run(
         with watching() as show:
             model: Any = spec
             if spec is not None and not is_table(spec):
-                model = job.open_model(words, spec, loading)
-                job.announce_total(model, arguments.get("queries"))
+                model = opening.open_model(words, spec, loading)
+                opening.announce_total(model, arguments.get("queries"))
             result = getattr(epsball, name)(model, cache=cache, progress=show, **arguments)
     except (KeyboardInterrupt, epsball.Incomplete) as error:
         kept = f" The finished shadows are in {cache}, and the same command goes on from them."

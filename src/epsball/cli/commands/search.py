@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 import epsball
-from epsball.cli import job
+from epsball.cli import job, opening
 from epsball.cli.options import parsers, shared
 from epsball.cli.options.groups import given
 from epsball.cli.options.loading import Loading, ModelName
@@ -16,8 +16,8 @@ from epsball.cli.progress import Watcher, starting
 from epsball.cli.status import Status
 from epsball.cli.terminal import say
 from epsball.core.errors import InputError
+from epsball.report.parts.folder import UNFINISHED
 
-UNFINISHED = "unfinished"  # the folder, inside --out, in which a run saves as it goes
 method = partial(typer.Option, rich_help_panel="Method")
 
 
@@ -92,8 +92,8 @@ def search(
     from epsball.engine.checkpoint import discard, has_blocks
 
     def work(show: Watcher) -> "epsball.Result":
-        model = job.open_model(words, spec, loading)
-        watch = starting(lambda inputs: job.announce(model, inputs, threat.queries), show)
+        model = opening.open_model(words, spec, loading)
+        watch = starting(lambda inputs: opening.announce(model, inputs, threat.queries), show)
         result = getattr(epsball, name)(model, data, progress=watch, checkpoint=unfinished, **arguments)
         if output.pictures is not False:
             add_pictures(result, model, data, asked=bool(output.pictures))

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import epsball
-from epsball.cli.job import announce, is_address
+from epsball.cli.opening import announce, is_address
 from epsball.cli.options.groups import given
 from epsball.cli.options.loading import Loading
 from epsball.cli.status import Status
@@ -21,9 +21,8 @@ def spelled(options: dict[str, Any]) -> list[str]:
     words = []
     for name, value in options.items():
         text = ",".join(map(str, value)) if isinstance(value, tuple) else str(value)
-        words += (
-            [] if value is False else [f"--{name.replace('_', '-')}{'' if value is True else f'={text}'}"]
-        )
+        if value is not False:
+            words.append(f"--{name.replace('_', '-')}" + ("" if value is True else f"={text}"))
     return words
 
 

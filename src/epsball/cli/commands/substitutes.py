@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 import epsball
-from epsball.cli import job
+from epsball.cli import job, opening
 from epsball.cli.options import parsers, shared
 from epsball.cli.options.groups import absent, given
 from epsball.cli.options.loading import Loading, ModelName
@@ -94,7 +94,7 @@ def transfer(
     }
 
     def work(show: Watcher) -> "epsball.Result":
-        target = job.open_model(context.obj, model, loading)
+        target = opening.open_model(context.obj, model, loading)
         ready = [
             epsball.load_model(each, device=target.device, trust=loading.trust) for each in substitute or []
         ]
@@ -123,7 +123,7 @@ def extract(
     check_usable(out, (COPY, *CONTENTS))
     arguments: dict[str, Any] = given(holdings, reading, run) | {"queries": holdings.queries}
     with watching() as show:
-        target = job.open_model(context.obj, model, loading)
+        target = opening.open_model(context.obj, model, loading)
         result = epsball.extract(
             target, data, progress=announcing(target, holdings, show, checks=1), **arguments
         )
@@ -135,5 +135,5 @@ def announcing(target: Any, holdings: Holdings, show: Watcher, checks: int) -> W
     from epsball.substitutes.jobs import most_queries
 
     return starting(
-        lambda inputs: job.announce_total(target, most_queries(inputs, holdings.queries, checks)), show
+        lambda inputs: opening.announce_total(target, most_queries(inputs, holdings.queries, checks)), show
     )

@@ -9,7 +9,7 @@ from typing import Annotated
 from typer import Argument
 
 import epsball
-from epsball.cli.job import announce, is_address
+from epsball.cli.opening import announce, is_address
 from epsball.cli.options.groups import given
 from epsball.cli.options.loading import Loading, ModelName
 from epsball.cli.options.shared import AsJson, DataPath
@@ -36,6 +36,7 @@ def verify(
         names = ("ok", "examples", "confirmed", "problems", "notes")
         print(json.dumps({name: getattr(check, name) for name in names}, indent=2))
     count = f"{check.confirmed:,} of {counted(check.examples, 'example')} confirmed."
+    count = count if check.examples else "the result has no example to confirm."
     say(f"{'Verified' if check.ok else 'Not verified'}: {count}", err=as_json, bold=True)
     for problem in check.problems:
         say(f"Problem: {problem}", err=as_json, colour="red")

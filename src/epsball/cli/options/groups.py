@@ -4,6 +4,7 @@ import functools
 import inspect
 from collections.abc import Callable
 from dataclasses import field, is_dataclass
+from pathlib import Path
 from typing import Any
 
 
@@ -18,6 +19,8 @@ def grouped(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def wrapper(**given: Any) -> None:
+        # The shell leaves the ~ of --out=~/audit as it is.
+        given = {name: each.expanduser() if isinstance(each, Path) else each for name, each in given.items()}
         for name, group in groups.items():
             given[name] = group(**{member: given.pop(member) for member in members[name]})
         command(**given)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from epsball.report.chain.stages import recovery, stages
+from epsball.report.chain.stages import recovery, shortcut, stages
 from epsball.report.parts.phrases import COUNTED, NORMS, Tile, remarks, size
 from epsball.report.parts.store import plain
 from epsball.report.search.files import reading
@@ -33,10 +33,11 @@ class Chain(Result):
         change = (
             f"changing at most {extent}" if setup.norm in COUNTED else f"within {NORMS[setup.norm]} {extent}"
         )
-        return (
+        own = (
             f"From queries alone, the chain fools the model on {rate(fooled)} of the inputs that it gets "
             f"right, {change}."
         )
+        return " ".join(filter(None, [own, shortcut(self.trail)]))
 
     @property
     def tiles(self) -> list[Tile]:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from epsball.report.comparison.pairs import Paired
+from epsball.report.comparison.pairs import LEVEL, Paired
 from epsball.report.parts.intervals import share_interval
 from epsball.report.parts.phrases import counted
 from epsball.report.substitutes.words import rate
@@ -13,7 +13,6 @@ from epsball.workflows.chain.nearness import Nearness
 from epsball.workflows.chain.trail import Arm, Harvest, Trail
 
 HELPS, NOTHING, HARMS = "helps", "adds nothing", "worse than its control"
-LEVEL = 0.05
 
 
 class Stage(NamedTuple):
@@ -93,6 +92,17 @@ def stages(trail: Trail) -> list[Stage]:
             shares(kept.fooled, trail.noise),
         ),
     ]
+
+
+def shortcut(trail: Trail) -> str | None:
+    """Where a simpler way did clearly better, the chain's own figure understates what an outsider can do."""
+    ways = {
+        "Without its filter, it fools": trail.arms["unfiltered"].fooled,
+        "A substitute trained on random records fools": trail.arms["random"].fooled,
+        "Random changes fool": trail.noise,
+    }
+    way, fooled = max(ways.items(), key=lambda each: each[1].rate if each[1].total else 0)
+    return f"{way} {rate(fooled)}." if shares(trail.arms["kept"].fooled, fooled) == HARMS else None
 
 
 def recovery(near: Nearness | None) -> str:

@@ -12,6 +12,7 @@ from epsball.report.comparison.pairs import Paired
 from epsball.report.comparison.result import Comparison, Entry
 from epsball.report.search import tallies, words
 from epsball.report.search.files.summary import figures
+from epsball.report.search.threat import by_distance
 
 
 def threat(outcome: Outcome) -> dict[str, Any]:
@@ -30,7 +31,7 @@ def threat(outcome: Outcome) -> dict[str, Any]:
         "constraints": outcome.records.table.constraints if outcome.records else setup.constrained,
         "variations": inside.vary,
         "full size": inside.full_size,
-        "search for the smallest change": setup.eps is None and tallies.seeks_smallest(outcome),
+        "search for the smallest change": by_distance(setup),
     }
 
 
@@ -67,7 +68,7 @@ def search(outcome: Outcome) -> str:
 
 def strength(outcome: Outcome) -> np.ndarray:
     """Per input, a score that is higher where the model held out better."""
-    if outcome.setup.eps is None and tallies.seeks_smallest(outcome):
+    if by_distance(outcome.setup):
         return np.where(outcome.right, tallies.distances(outcome), 0)
     return outcome.unbroken.astype(float)
 

@@ -42,8 +42,11 @@ def save(comparison: Comparison, before: Result, after: Result, module: nn.Modul
         for name, value in own_module(module).state_dict().items()
         if isinstance(value, Tensor)
     }
-    with folders.staged(folder, CONTENTS) as stage:
+
+    def write(stage: Path) -> None:
         save_file(weights, stage / WEIGHTS, {"format": "pt"})
         before.save(stage / BEFORE)
         after.save(stage / AFTER)
         comparison.write(stage)
+
+    folders.save_whole(folder, write, CONTENTS)

@@ -9,10 +9,10 @@ from typing import Any
 from epsball.core.errors import InputError
 from epsball.core.result import Setup
 from epsball.report.comparison.pairs import Paired
-from epsball.report.parts.folder import REPORT, staged
+from epsball.report.parts.folder import save_whole
 from epsball.report.parts.phrases import NORMS, percent, size
 from epsball.report.parts.store import rebuilt, stamped, write_report
-from epsball.report.search.threat import radius
+from epsball.report.search.threat import by_distance, radius
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Comparison:
 
     @property
     def by_distance(self) -> bool:
-        return self.setup.eps is None and self.setup.stop == "smallest"
+        return by_distance(self.setup)
 
     @property
     def complete(self) -> bool:
@@ -97,10 +97,11 @@ class Comparison:
                     "" if self.by_distance and pair is each.robust else f"; {low} to {high} points at 95%"
                 )
                 p = min(pair.p_worse, pair.p_better)
+                pairing = f"{each.name} against {self.entries[0].name}, {what}"
                 said.append(
-                    f"{each.name} against {self.entries[0].name}, {what}: {pair.verdict} (better on "
+                    f"{what.capitalize() if self.training else pairing}: {pair.verdict} (better on "
                     f"{pair.better:,} of {pair.inputs:,}, worse on {pair.worse:,}{change}; "
-                    f"p {'< 0.001' if p < 0.001 else f'= {p:.2g}'})."
+                    f"one-sided p {'< 0.001' if p < 0.001 else f'= {p:.2g}'})."
                 )
         return said
 
@@ -113,9 +114,7 @@ class Comparison:
 
     def save(self, folder: str | os.PathLike[str]) -> Path:
         """Write report.html and results.json into `folder`, and return the report's path."""
-        with staged(Path(folder)) as stage:
-            self.write(stage)
-        return Path(folder) / REPORT
+        return save_whole(folder, self.write)
 
     def write(self, stage: Path) -> None:
         from epsball.report.comparison.page import render

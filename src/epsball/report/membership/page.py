@@ -83,7 +83,7 @@ def roc(result: Membership) -> bytes:
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_formatter(lambda value, _: f"{100 * value:g}%")
         axes.minorticks_off()
-        axes.legend(loc="lower right", reverse=True)
+        axes.figure.legend(loc="outside upper center", ncols=4, handlelength=1, columnspacing=1, reverse=True)
 
     return svg(draw, height=3.9)
 

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from epsball.privacy.evidence.exposure import Exposure
 from epsball.report.membership import words
 from epsball.report.membership.findings import findings
 from epsball.report.membership.gate import Decision, decide
+from epsball.report.parts.folder import save_whole
 from epsball.report.parts.phrases import remarks
 from epsball.report.parts.store import stamped
 
@@ -65,9 +67,9 @@ class Membership(Exposure):
 
     def save(self, folder: str | os.PathLike[str]) -> Path:
         """Write the report and the scores into `folder`, and return the report's path."""
-        from epsball.report.membership.store import save
+        from epsball.report.membership.store import write
 
-        return save(self, Path(folder))
+        return save_whole(folder, partial(write, self))
 
     def __str__(self) -> str:
         decision = self.decision

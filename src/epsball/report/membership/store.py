@@ -11,20 +11,18 @@ from epsball.privacy.evidence.contents import Stored
 from epsball.privacy.evidence.exposure import ClassFigures, Question, Spent
 from epsball.report.membership.findings import findings
 from epsball.report.membership.result import Membership
-from epsball.report.parts.folder import DETAILS, REPORT, SAMPLES, SUMMARY, staged
+from epsball.report.parts.folder import DETAILS, SAMPLES, SUMMARY
 from epsball.report.parts.sheets import columns_csv
 from epsball.report.parts.store import card_of, rebuilt, write_report
 
 
-def save(result: Membership, folder: Path) -> Path:
+def write(result: Membership, stage: Path) -> None:
     from epsball.report.membership.page import render
 
-    with staged(folder) as stage:
-        arrays: dict[str, Any] = {"rows": result.rows, "shared": result.shared, **result.all_scores}
-        np.savez_compressed(stage / DETAILS, **arrays)
-        (stage / SAMPLES).write_bytes(samples_csv(result))
-        write_report(stage, render(result), result.summary())
-    return folder / REPORT
+    arrays: dict[str, Any] = {"rows": result.rows, "shared": result.shared, **result.all_scores}
+    np.savez_compressed(stage / DETAILS, **arrays)
+    (stage / SAMPLES).write_bytes(samples_csv(result))
+    write_report(stage, render(result), result.summary())
 
 
 def samples_csv(result: Membership) -> bytes:

@@ -1,9 +1,10 @@
 """Putting a result into a folder without harming anything that is there."""
 
 import json
+import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
@@ -18,6 +19,7 @@ COPY, WEIGHTS, BEFORE, AFTER = "copy.pt2", "weights.safetensors", "before", "aft
 # The summary comes last, so a folder that has one holds a whole result.
 CONTENTS = (PICTURES, RECORDS, CHANGES, EXAMPLES, DETAILS, SAMPLES, REPORT, SUMMARY)
 EARLIER = "earlier"
+UNFINISHED = "unfinished"  # where a command's search saves as it goes
 # Beside the report and the summary, for the kinds of result that are not searches.
 FILES = {
     "comparison": [],
@@ -30,6 +32,12 @@ FILES = {
 def read_summary(folder: Path) -> dict[str, Any]:
     try:
         summary = json.loads((folder / SUMMARY).read_bytes())
+    except (FileNotFoundError, NotADirectoryError) as error:
+        why = f"it has no {SUMMARY}" if folder.is_dir() else "there is no such folder"
+        mend = "Give the folder that --out or save() wrote"
+        if (folder / UNFINISHED).is_dir():
+            why, mend = "its run was stopped", "Finish it: give the same command again, with --resume"
+        raise InputError(f"Cannot read a result in {folder}: {why}. {mend}.") from error
     except (OSError, ValueError) as error:
         raise InputError(
             f"Cannot read a result in {folder}: {error}. Give the folder that --out or save() wrote."
@@ -49,12 +57,15 @@ def own_files(summary: dict[str, Any]) -> list[str]:
 
 def earlier_result(folder: Path, contents: tuple[str, ...] = CONTENTS) -> list[str]:
     """The entries of the result that is in `folder`. Anything else in a new one's way is an error."""
-    present = [name for name in contents if (folder / name).exists() or (folder / name).is_symlink()]
+
+    def present(names: Iterable[str]) -> list[str]:
+        return [name for name in names if os.path.lexists(folder / name)]
+
     try:
         own = own_files(read_summary(folder))
-        foreign = [name for name in present if name not in own]
     except (InputError, KeyError, TypeError):
-        foreign = present
+        own = []
+    foreign = [name for name in present(contents) if name not in own]
     if (folder / EARLIER).is_file():
         foreign.append(EARLIER)
     if foreign:
@@ -62,7 +73,7 @@ def earlier_result(folder: Path, contents: tuple[str, ...] = CONTENTS) -> list[s
             f"{folder / foreign[0]} is not part of an epsball result, and saving one would replace it. "
             "Choose another folder, or move it."
         )
-    return present
+    return present(own)
 
 
 @contextmanager
@@ -94,17 +105,20 @@ def check_usable(folder: Path, contents: tuple[str, ...] = CONTENTS) -> None:
         pass
 
 
-@contextmanager
-def staged(folder: Path, contents: tuple[str, ...] = CONTENTS) -> Iterator[Path]:
-    """A place to write a result. It moves into `folder` only once all of it is written."""
+def save_whole(
+    given: str | os.PathLike[str], write: Callable[[Path], None], contents: tuple[str, ...] = CONTENTS
+) -> Path:
+    """`write` fills a hidden folder, whose files move in once all are there. Gives the report's path."""
+    folder = Path(given).expanduser()
     with scratch(folder, contents) as stage:
-        yield stage
+        write(stage)
         moves = [(stage / name, folder / name) for name in contents if (stage / name).exists()]
         if earlier := earlier_result(folder, contents):
             shelf = next(path for n in count(1) if not (path := folder / EARLIER / str(n)).exists())
             shelf.mkdir(parents=True)
             moves = [(folder / name, shelf / name) for name in reversed(earlier)] + moves
         move_all(moves)
+    return folder / REPORT
 
 
 def move_all(moves: list[tuple[Path, Path]]) -> None:

@@ -48,7 +48,7 @@ def write_report(stage: Path, page: str, summary: dict[str, Any]) -> None:
 
 def loaded(folder: str | os.PathLike[str], assemble: Callable[[Path, dict[str, Any]], T]) -> T:
     """What `assemble` makes of a folder and its summary, for any kind of result."""
-    folder = Path(folder)
+    folder = Path(folder).expanduser()
     summary = read_summary(folder)
     if summary.get("format") != FORMAT:
         raise InputError(

@@ -2,11 +2,13 @@
 
 import os
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from epsball.core.landscape import Landscape
 from epsball.core.result import Outcome
+from epsball.report.parts.folder import save_whole
 from epsball.report.parts.phrases import Tile, remarks
 from epsball.report.search import tallies, words
 from epsball.report.search.files.summary import summarise
@@ -64,9 +66,9 @@ class Result(Outcome):
 
         A result that is already there moves to `earlier/` inside it. Other files are left alone.
         """
-        from epsball.report.search.files.writing import save
+        from epsball.report.search.files.writing import write
 
-        return save(self, Path(folder))
+        return save_whole(folder, partial(write, self))
 
     def __str__(self) -> str:
         return "\n".join(

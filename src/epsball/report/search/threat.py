@@ -27,6 +27,11 @@ def radius_in_effect(setup: Setup) -> str | None:
     return None
 
 
+def by_distance(setup: Setup) -> bool:
+    """Whether the answer is a median distance: the smallest change was sought, with no radius."""
+    return setup.eps is None and setup.stop == "smallest"
+
+
 def is_bounded(setup: Setup) -> bool:
     """Whether the attacker has limits, so that an input which was not broken means something."""
     return setup.eps is not None or setup.constrained

@@ -6,17 +6,10 @@ import numpy as np
 
 from epsball.core.result import Outcome
 from epsball.report.parts.intervals import median_interval
-from epsball.report.parts.phrases import (
-    NORMS,
-    counted,
-    interval,
-    percent,
-    score,
-    size,
-)
+from epsball.report.parts.phrases import NORMS, counted, interval, percent, score, size
 from epsball.report.search import tallies
 from epsball.report.search.columns import column_uses
-from epsball.report.search.threat import is_bounded, radius, radius_in_effect, units
+from epsball.report.search.threat import by_distance, is_bounded, radius, radius_in_effect, units
 
 
 def interval_of(hits: np.ndarray) -> str:
@@ -43,11 +36,7 @@ def headline(outcome: Outcome) -> str:
             else "the model gets every input wrong"
         )
         return f"There was nothing to attack: {why}."
-    if (
-        setup.eps is None
-        and tallies.seeks_smallest(outcome)
-        and not (setup.constrained and (hits < attacked or setup.only is not None))
-    ):
+    if by_distance(setup) and not (setup.constrained and (hits < attacked or setup.only is not None)):
         if not math.isfinite(outcome.median_distance):
             return f"The search fooled the model on {part}: too few for a median."
         effect = "makes the model give the target class" if setup.targeted else "fools the model"

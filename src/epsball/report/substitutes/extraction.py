@@ -100,10 +100,11 @@ class Extraction:
         """Write copy.pt2, the report and the figures into `folder`, and return the report's path."""
         from epsball.report.substitutes.page import extraction_page
 
-        with folders.staged(Path(folder), CONTENTS) as stage:
+        def write(stage: Path) -> None:
             (stage / COPY).write_bytes(self.archive())
             write_report(stage, extraction_page(self), self.summary())
-        return Path(folder) / folders.REPORT
+
+        return folders.save_whole(folder, write, CONTENTS)
 
     def __str__(self) -> str:
         return "\n".join([self.headline, *self.explanation, *remarks(self.findings)])

@@ -15,6 +15,7 @@ from epsball.report.search.files.table_sheets import record_sheets
 
 def disagreements(folder: Path, outcome: Outcome) -> list[str]:
     """`outcome` is what was loaded from `folder`. Files that were left out of a copy claim nothing."""
+    folder = folder.expanduser()
     summary = read_summary(folder)
     found = [
         f"{SUMMARY} gives {name} as {summary.get(name)}, but its samples give {value}."

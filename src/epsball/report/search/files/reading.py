@@ -23,7 +23,7 @@ LARGE = 256 * 2**20  # bytes of examples above which they stay on disk
 
 def load(folder: str | os.PathLike[str]) -> Result:
     """The search that was saved in `folder`, without what a transfer or a chain adds to it."""
-    if (kind := read_summary(Path(folder)).get("kind")) in tuple(FILES):
+    if (kind := read_summary(Path(folder).expanduser()).get("kind")) in tuple(FILES):
         inside = f"{Path(folder, BEFORE)} or {Path(folder, AFTER)}"
         mend = inside if kind == "hardening" else "the folder of an audit, an attack, a transfer or a chain"
         raise InputError(f"The {kind} result in {folder} has no examples. Give {mend}.")

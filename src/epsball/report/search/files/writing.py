@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from epsball.report.parts.folder import DETAILS, EXAMPLES, PICTURES, REPORT, SAMPLES, staged
+from epsball.report.parts.folder import DETAILS, EXAMPLES, PICTURES, SAMPLES
 from epsball.report.parts.pictures import has_pictures, picture, picture_names, pixels
 from epsball.report.parts.store import write_report
 from epsball.report.search.files.samples import samples_csv
@@ -13,22 +13,18 @@ from epsball.report.search.files.table_sheets import record_sheets
 from epsball.report.search.result import Result
 
 
-def save(result: Result, folder: Path) -> Path:
-    with staged(folder) as stage:
-        # NumPy writes to an archive in pieces, so file-backed examples never have to fit in memory.
-        np.savez(stage / EXAMPLES, x=result.examples, y=result.samples.label, **sizes(result))
-        np.savez_compressed(stage / DETAILS, **details(result))
-        if has_pictures(result):
-            (stage / PICTURES).mkdir()
-            for at, name in picture_names(result).items():
-                picture(pixels(result.example(at), result.setup)).save(
-                    stage / PICTURES / name, compress_level=1
-                )
-        for name, content in record_sheets(result).items():
-            (stage / name).write_bytes(content)
-        (stage / SAMPLES).write_bytes(samples_csv(result))
-        write_report(stage, result.page(), result.summary())
-    return folder / REPORT
+def write(result: Result, stage: Path) -> None:
+    # NumPy writes to an archive in pieces, so file-backed examples never have to fit in memory.
+    np.savez(stage / EXAMPLES, x=result.examples, y=result.samples.label, **sizes(result))
+    np.savez_compressed(stage / DETAILS, **details(result))
+    if has_pictures(result):
+        (stage / PICTURES).mkdir()
+        for at, name in picture_names(result).items():
+            picture(pixels(result.example(at), result.setup)).save(stage / PICTURES / name, compress_level=1)
+    for name, content in record_sheets(result).items():
+        (stage / name).write_bytes(content)
+    (stage / SAMPLES).write_bytes(samples_csv(result))
+    write_report(stage, result.page(), result.summary())
 
 
 def sizes(result: Result) -> dict:

@@ -15,7 +15,7 @@ from epsball.report.search.page.gallery import exhibits
 from epsball.report.search.page.landscape import why
 from epsball.report.search.page.repeat import preprocessing, python_call
 from epsball.report.search.result import Result
-from epsball.report.search.threat import introduction
+from epsball.report.search.threat import by_distance, introduction
 
 CLASS_ROWS = 15
 MATRIX_SIDE = 12
@@ -59,7 +59,7 @@ def display(result: Result) -> str:
 
 def by_accuracy(setup: Setup) -> bool:
     """Whether what is left unbroken means anything: given a free hand and any radius at all, nothing is."""
-    return setup.eps is not None or setup.stop != "smallest" or setup.constrained
+    return not by_distance(setup) or setup.constrained
 
 
 def radius_table(outcome: Outcome) -> list[tuple[float, float]]:
