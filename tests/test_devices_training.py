@@ -41,7 +41,6 @@ def device(request, monkeypatch):
         for name in vars(module).keys() & {"WHOLE", "FOR_EXAMPLES", "BETWEEN"}:
             monkeypatch.setattr(module, name, Lesson(1, most=1))
     monkeypatch.setattr(boundary, "ROUNDS", 2)
-    monkeypatch.setattr("epsball.workflows.hardening.CHECKS", (1.0,))
     monkeypatch.setattr("epsball.privacy.attacks.learned.SEEN", 1)
     monkeypatch.setattr("epsball.privacy.attacks.learned.LEAST_STEPS", 2)
     monkeypatch.setattr("epsball.workflows.chain.networks.UPDATES", 2)
@@ -203,8 +202,7 @@ class Waits(TorchDispatchMode):
         return result
 
 
-def test_hardening_waits_for_the_device_only_now_and_then(device, monkeypatch):
-    monkeypatch.setattr("epsball.workflows.hardening.CHECKS", (1.0,))
+def test_hardening_waits_for_the_device_only_now_and_then(device):
     (model, x, y), waits, totals = conv_case(80), Waits(), {}
 
     def progress(event):

@@ -126,7 +126,8 @@ def test_nothing_held_out_is_trained_on_even_as_a_copy(monkeypatch):
     assert len(torch.cat(seen)) == report["training"]["trained_on"] == 70 - report["training"]["validated_on"]
 
 
-def test_a_run_that_is_stopped_goes_on_to_the_same_weights(tmp_path):
+def test_a_run_that_is_stopped_goes_on_to_the_same_weights(tmp_path, monkeypatch):
+    monkeypatch.setattr("epsball.workflows.hardening.FEWEST_TO_CHOOSE", 10)
     settings, done = BRIEF | {"low_accuracy": "ignore", "epochs": 4}, []
 
     def watch(event):
@@ -153,10 +154,11 @@ def test_the_guard_lengthens_an_attack_that_the_model_defeats(monkeypatch):
     assert epsball.harden(fragile(), *data(), **still).hardening["training"]["final_steps"] == 2
 
 
-def test_the_command_saves_weights_for_the_users_own_class(tmp_path, capsys):
+def test_the_command_saves_weights_for_the_users_own_class(tmp_path, capsys, monkeypatch):
     (tmp_path / "net.py").write_text("from test_harden import Net\nnet = Net()\n")
     x, y = images()
     np.savez(tmp_path / "data.npz", x=x.numpy(), y=y.numpy())
+    monkeypatch.setattr("epsball.workflows.hardening.FEWEST_TO_CHOOSE", 10)
     words = ["harden", f"{tmp_path}/net.py:net", str(tmp_path / "data.npz"), "--eps", "0.1", "--epochs", "8"]
     with pytest.raises(SystemExit, match="0"):
         main(
@@ -175,6 +177,7 @@ def test_the_command_saves_weights_for_the_users_own_class(tmp_path, capsys):
         )["epoch"]
     )
     assert epsball.compare(out / "before", out / "after").entries[1].robust.inputs == 13
+    assert len(summary["training"]["checkpoints"]) == 5
     assert "(kept)" in (out / "report.html").read_text()
 
 

@@ -15,8 +15,8 @@ import epsball
 from epsball.core.model import Card
 from epsball.data import open_data
 from epsball.models.loading import code
-from epsball.privacy.answers.form import arranged, margin
 from epsball.privacy.answers.asking import Asked
+from epsball.privacy.answers.form import arranged, margin
 from epsball.privacy.attacks import calibrated
 from epsball.privacy.attacks.difficulty import ridge_left_out
 from epsball.privacy.evidence import metrics

@@ -21,6 +21,7 @@ from epsball import InputError
 from epsball.cli import main
 from epsball.engine import intake
 from epsball.substitutes import boundary, copying, recipes
+from epsball.substitutes.networks import asinh
 from epsball.substitutes.student import Lesson
 
 SMALL = (6,)
@@ -288,3 +289,25 @@ def test_extract_then_transfer_from_the_command_line(tmp_path, monkeypatch, caps
     status, _, err = run(f"{line} --pool data.npz --queries 40 --architecture nets.py:mine")
     assert (status, "Traceback" in err) == (0, False)
     assert run("transfer nets.py:target data.npz --substitute copy/copy.pt2")[0] == 2
+
+
+@pytest.mark.parametrize("position_decides", [True, False])
+def test_rows_are_shifted_only_where_that_keeps_their_class(monkeypatch, position_decides):
+    generator, said, asks = torch.Generator().manual_seed(0), [], boundary.bears_shifts
+    monkeypatch.setattr(boundary, "bears_shifts", lambda *given: said.append(asks(*given)) or said[-1])
+    monkeypatch.setattr(boundary, "WHOLE", Lesson(1, least=80, rate=4e-3))
+    patterns = torch.rand(4, 1, 256, generator=generator) if position_decides else torch.arange(4.0) / 4
+    patterns = patterns.view(4, 1, -1).expand(4, 1, 256)
+    x = 0.8 * patterns.repeat(60, 1, 1) + 0.2 * torch.rand(240, 1, 256, generator=generator)
+
+    def nearest(rows):
+        return torch.cdist(torch.as_tensor(rows)[:, 0], 0.8 * patterns[:, 0] + 0.1).argmin(1)
+
+    assert epsball.extract(nearest, x, queries=180).agreement > 0.9
+    assert said == [not position_decides]
+
+
+def test_the_quick_asinh_has_the_values_and_slopes_of_torchs():
+    x = torch.tensor([-1e30, -40, -0.3, -0.0, 0, 1e-3, 2, 1e30], requires_grad=True)
+    own, theirs = ((each, *torch.autograd.grad(each.sum(), x)) for each in (asinh(x), x.asinh()))
+    torch.testing.assert_close(own, theirs)

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from epsball.api.keywords import check_keywords
 from epsball.core.errors import InputError
 from epsball.core.options import Options, radius, whole_number
 from epsball.core.source import joined
@@ -49,9 +50,7 @@ def chain(
         **options: `queries` (a hard limit in all), `access`, `bounds`, `grid`, `limit`, `rows`, `label`,
             `constraints`, `workers`, `cluster`, `cache`, `seed`, `low_accuracy` and `progress`.
     """
-    known = {*SETTINGS, *THREAT, *READING}
-    for key in options.keys() - known:
-        raise InputError(f"chain has no option {key!r}. Its options are {', '.join(sorted(known))}.")
+    check_keywords("chain", options, {*SETTINGS, *THREAT, *READING})
     settings, threat, reading = (
         {key: options[key] for key in keys if options.get(key) is not None}
         for keys in (SETTINGS, THREAT, READING)

@@ -13,6 +13,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from epsball.api.keywords import check_keywords
 from epsball.api.searches import audit
 from epsball.core.errors import Incomplete, InputError
 from epsball.core.model import Model
@@ -64,8 +65,7 @@ def harden(
             `beta`; and `audit`'s `bounds`, `grid`, `seed`, `limit`, `rows`, `device`, `precision`,
             `low_accuracy` and `progress`. See docs/hardening.md.
     """
-    for key in options.keys() - (known := RECIPE | AUDITING | OTHERS):
-        raise InputError(f"harden has no option {key!r}. Its options are {', '.join(sorted(known))}.")
+    check_keywords("harden", options, RECIPE | AUDITING | OTHERS)
     if eps is None:
         raise InputError("harden needs the radius to train for, such as eps=8/255.")
     given = {key: value for key, value in options.items() if value is not None}

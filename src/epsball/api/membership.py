@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from epsball.api.keywords import check_keywords
 from epsball.core.errors import InputError
 from epsball.engine.job import borrowed
 from epsball.models.generators import PrivateGenerators
@@ -48,9 +49,8 @@ def membership(
             `fail_over`, `show_records`, `workers`, `cluster`, `cache`, `seed`, `low_accuracy` and `progress`;
             see docs/membership.md.
     """
-    started, known = time.perf_counter(), [field.name for field in fields(Settings)]
-    for key in options.keys() - known:
-        raise InputError(f"membership has no option {key!r}. Its options are {', '.join(sorted(known))}.")
+    started = time.perf_counter()
+    check_keywords("membership", options, [field.name for field in fields(Settings)])
     settings = Settings(**{key: value for key, value in options.items() if value is not None})
     sets = {MEMBERS: members, OTHERS: non_members, POPULATION: population}
     one_table = is_saved(model) and members is None and non_members is None

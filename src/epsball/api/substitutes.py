@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from epsball.api.keywords import check_keywords
 from epsball.api.searches import SHARED, _open, _options
 from epsball.core.errors import Incomplete, InputError, Interrupted
 from epsball.core.model import Model
@@ -116,8 +117,7 @@ def extract(
 
 
 def _checked(job: str, eps: Any, norm: str, options: dict[str, Any], known: set[str]) -> Options:
-    for key in options.keys() - known:
-        raise InputError(f"{job} has no option {key!r}. Beside its own, it has {', '.join(sorted(known))}.")
+    check_keywords(job, options, known)
     return _options(eps, norm, options)
 
 

@@ -26,13 +26,16 @@ HELD_VALUES = 2**22  # of candidates at a time
 BETWEEN = Lesson(epochs=5, least=60, most=600, rate=2e-3)
 # Larger shifts agree better on real inputs, but wash out the fine weaknesses that examples use.
 FOR_EXAMPLES = replace(WHOLE, shift=0.035)
+VIEWS = Spread(0.06, 1.1, 12)
+SHIFT_TRIAL = 20  # queries
 TRIAL, WAVE_QUERIES = 40, (100, 1000)  # the fewest and the most
 
 
 def boundary(course: Course, seeds: Tensor, pool: Tensor) -> None:
     pool = course.begin(seeds, pool, max(2, course.budget // 4))
     natural, labels, wave = course.rows, course.answers.argmax(1), None
-    known = natural
+    known, student = natural, course.student
+    student.shifts = student.shifts and bears_shifts(course, known, labels)
     choice = 2 if has_neighbours(course.threat.space.shape) else 8  # candidates a query; records are cheap
     for rounds in range(ROUNDS, 0, -1):
         if not course.left:
@@ -55,10 +58,21 @@ def boundary(course: Course, seeds: Tensor, pool: Tensor) -> None:
             else:
                 candidates = pushed(course, variants(course, natural, choice * wanted))
             course.ask(candidates[least_sure(course, candidates, wanted)])
-    course.student.start(course.student.classes)  # early rounds leave habits that do not carry over
+    student.start(student.classes)  # early rounds leave habits that do not carry over
     course.learn(WHOLE if course.purpose == "agreement" else FOR_EXAMPLES)
     if wave is not None and wave.rate > trial(course, known, labels):
         course.pattern = wave.pattern
+
+
+def bears_shifts(course: Course, rows: Tensor, labels: Tensor) -> bool:
+    """In a spectrum or an aligned record, position decides the class, and shifted rows would mislead."""
+    if course.left < 6 * SHIFT_TRIAL:
+        return True
+    chosen, space = course.sample(len(rows), SHIFT_TRIAL), course.threat.space
+    answers = course.ask(viewed(rows[chosen], space.shape, Spread(VIEWS.shift), course.generator))
+    kept = float((answers.argmax(1) == labels[chosen][: len(answers)]).float().mean())
+    chance = float((labels.bincount() / len(labels)).square().sum())
+    return kept > chance + (1 - chance) / 3
 
 
 def least_sure(course: Course, rows: Tensor, count: int) -> Tensor:
@@ -73,9 +87,9 @@ def variants(course: Course, natural: Tensor, count: int) -> Tensor:
     patch = Patch.around(first, course.threat.at(None))
     x, other = patch.origin, Patch.around(second, course.threat).origin
     share = torch.empty_like(x[:, :1]).uniform_(0, 0.5, generator=generator)
-    if has_neighbours(space.shape):
+    if course.student.shifts:
         x = x.lerp(other, share) if course.purpose == "agreement" else x
-        return patch.rows(viewed(x, space.shape, Spread(0.06, 1.1, 12), generator))
+        return patch.rows(viewed(x, space.shape, VIEWS, generator))
     return patch.rows(torch.where(torch.empty_like(x).uniform_(generator=generator) < share, other, x))
 
 
@@ -90,7 +104,7 @@ def pushed(course: Course, rows: Tensor) -> Tensor:
     runs = block.runs(patch.inputs)
     radius = runs.radius * torch.empty_like(runs.radius).uniform_(0.9, 1.2, generator=generator)
     runs = runs if threat.norm.name == "l0" else replace(runs, radius=radius)
-    step = replace(default_step(threat.space, False, steps=1), noise=1.0, smoothing=0.0)
+    step = replace(default_step(threat.space, False, 1, course.student.shifts), noise=1.0, smoothing=0.0)
     x = craft(Panel([Trained(course.student)], patch, block, generator), runs, step)
     if not has_neighbours(threat.space.shape) and threat.norm.name in ("linf", "l2"):
         # Were all columns to move in step, the answers could not tell which of them did the work.
@@ -106,7 +120,9 @@ def trial(course: Course, rows: Tensor, labels: Tensor) -> float:
     panel = Panel(
         [Trained(course.student)], Patch.around(rows[chosen], course.threat), runs.block, course.generator
     )
-    answers = course.ask(craft(panel, runs, default_step(course.threat.space, False)))
+    answers = course.ask(
+        craft(panel, runs, default_step(course.threat.space, False, shifts=course.student.shifts))
+    )
     return int((answers.argmax(1) != labels[chosen][: len(answers)]).sum()) / max(1, len(answers))
 
 

@@ -21,14 +21,16 @@ from epsball.substitutes.panel import Panel
 PHOTO = 96  # pixels a side, from which a classifier has learned to expect any framing
 
 
-def default_step(space: Space, targeted: bool, steps: int | None = None) -> TransferStep:
+def default_step(space: Space, targeted: bool, steps: int | None = None, shifts: bool = True) -> TransferStep:
     """Reaching one chosen class takes several times the steps that leaving one does."""
     photo = is_picture(space.shape) and min(space.shape[1:]) >= PHOTO
     steps = steps or (120 if targeted and photo else 60 if targeted else 30)
     step = TransferStep(steps, rate=min(1, max(0.25, 2.5 / steps)), momentum=0.9, noise=1.0, smoothing=0.3)
+    if not (shifts and has_neighbours(space.shape)):
+        return step
     if photo:
         return replace(step, views=Spread(0.025, 1.4, 10, mirror=True))
-    return replace(step, noise=1.75, views=Spread(0.04, 1.1, 8)) if has_neighbours(space.shape) else step
+    return replace(step, noise=1.75, views=Spread(0.04, 1.1, 8))
 
 
 def craft(

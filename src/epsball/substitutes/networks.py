@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from epsball.attacks.parts.views import is_picture, is_signal
 
 HIDDEN = 128
+LONG = 256  # samples, from which a layer shortens a signal fourfold, as it does a picture
 SPIKE = 0.3  # of a column's values at its median, as in counts that are mostly 0
 
 
@@ -61,7 +62,13 @@ class Columns(nn.Module):
         x = x.flatten(1).float()
         away = ((x.index_select(1, self.numbers) - self.middle) / self.step).nan_to_num(0)
         categories = (x.index_select(1, self.owners) == self.codes).float()
-        return torch.cat([away.asinh(), categories, 0.7 * (20 * away.index_select(1, self.spiked)).tanh()], 1)
+        return torch.cat([asinh(away), categories, 0.7 * (20 * away.index_select(1, self.spiked)).tanh()], 1)
+
+
+def asinh(x: Tensor) -> Tensor:
+    """Torch's own takes one value at a time on a CPU, and cost a wide table more than its network did."""
+    sign = torch.ones_like(x).copysign(x.detach())  # never 0, so that the slope at 0 is 1
+    return sign * (sign * x + x.hypot(sign)).log()
 
 
 def has_neighbours(shape: tuple[int, ...]) -> bool:
@@ -91,12 +98,13 @@ def convolutional(shape: tuple[int, ...], classes: int) -> nn.Module:
     layers: list[nn.Module] = []
     while len(layers) < 4 or math.prod(sides) > 64:
         width, size = min(HIDDEN, 16 << len(layers) // 2), 9 if flat else 5
-        conv = (nn.Conv1d if flat else nn.Conv2d)(channels, width, size, 2, size // 2)
+        stride = 4 if flat and sides[0] >= LONG else 2
+        conv = (nn.Conv1d if flat else nn.Conv2d)(channels, width, size, stride, size // 2)
         if not flat:  # `to` would leave a weight with one channel as it is, and torch goes by its strides
             conv.weight.data = torch.empty_like(conv.weight, memory_format=torch.channels_last).copy_(
                 conv.weight.data
             )
         layers += [conv, nn.ReLU()]
-        channels, sides = width, [math.ceil(side / 2) for side in sides]
+        channels, sides = width, [math.ceil(side / stride) for side in sides]
     head = [Flat(), nn.Linear(channels * math.prod(sides), HIDDEN), nn.ReLU()]
     return nn.Sequential(*layers, *head, nn.Linear(HIDDEN, classes))

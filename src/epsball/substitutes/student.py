@@ -80,6 +80,7 @@ class Student:
             )
         self.features = self.front(sample[:1].view(1, *shape).float())
         self.reduced = not self.own and has_neighbours(shape) and has_bfloat16(rows.device)
+        self.shifts = has_neighbours(shape)  # whether a row keeps its class when it is moved a little
         self.classes = 0
 
     def start(self, classes: int) -> None:
@@ -125,7 +126,7 @@ class Student:
         spread = Spread(lesson.shift)
 
         def objective(model: nn.Module, x: Tensor, y: Tensor, progress: float) -> Tensor:
-            x = viewed(x, self.shape, spread, self.generator) if lesson.shift else x
+            x = viewed(x, self.shape, spread, self.generator) if lesson.shift and self.shifts else x
             with self.precision():
                 return F.cross_entropy(model(x.view(len(x), *self.shape)).float(), y)
 

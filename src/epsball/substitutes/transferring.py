@@ -54,7 +54,8 @@ class Transferring(Copying):
         self.evidence.makers = [
             Maker(name, [Share() for _ in range(len(self.members) + 1)]) for name in names
         ]
-        usual = default_step(ask.block.threat.space, ask.block.goal.targeted, self.outsider.steps)
+        shifts = self.student is None or self.student.shifts
+        usual = default_step(ask.block.threat.space, ask.block.goal.targeted, self.outsider.steps, shifts)
         dense = ask.block.threat.norm.name in ("linf", "l2")
         self.step = (
             FGSM if self.outsider.recipe == "papernot" and dense and not self.outsider.steps else usual

@@ -30,6 +30,7 @@ EPOCHS, MOST_EPOCHS, FEWEST_UPDATES = 10, 100, 600
 BATCH, BATCH_ACTIVATIONS = 128, 2.5e8
 RATE = 0.09  # for one layer. The layers' changes add up as the root of their number.
 CHECKS = (0.4, 0.55, 0.7, 0.85, 1.0)  # the shares of the training at which a checkpoint is audited
+FEWEST_TO_CHOOSE = 100  # updates. A shorter training costs less than those audits, so only its end gets one.
 SAVE_SECONDS = 10
 LOOK_EVERY = 16  # updates, between which a GPU runs without being waited for
 
@@ -113,7 +114,8 @@ class Hardening:
         loop, saved = self.loop, time.monotonic()
         if file is not None and file.exists():
             self._load(file)
-        marks, updates = {math.ceil(share * loop.total) for share in CHECKS}, loop.updates()
+        shares = CHECKS if loop.total >= FEWEST_TO_CHOOSE else CHECKS[-1:]
+        marks, updates = {math.ceil(share * loop.total) for share in shares}, loop.updates()
         losses, broken = [], 0
         while loop.step < loop.total:
             # Dropout draws from the global generators. Seeded for each update, they need no saving.

@@ -39,7 +39,11 @@ class Difficulty:
         if 1 < classes <= WIDEST:
             rows = min(len(y), TREE_ROWS)
             forest = RandomForestClassifier(
-                TREES, oob_score=True, max_samples=rows, random_state=seed % 2**32
+                TREES,
+                oob_score=True,
+                max_samples=rows,
+                random_state=seed % 2**32,
+                n_jobs=torch.get_num_threads(),
             )
             votes = np.nan_to_num(forest.fit(values, y).oob_decision_function_)
             features.append(margin(arranged(torch.from_numpy(np.log(votes + 0.01)), labels)))

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 from sklearn.ensemble import RandomForestClassifier
 from torch import Tensor
 
@@ -41,7 +42,9 @@ def blind(values: np.ndarray, y: np.ndarray, members: int, seed: int) -> Blind:
         forest = RandomForestClassifier(
             25, max_depth=6, max_features=0.25, min_samples_leaf=5, random_state=seed % 2**32
         )
-        scores[~half] = forest.fit(x[half], inside[half]).predict_proba(x[~half])[:, 1]
+        forest.set_params(n_jobs=torch.get_num_threads()).fit(x[half], inside[half])
+        # Threads would add up the votes in another order on each run.
+        scores[~half] = forest.set_params(n_jobs=1).predict_proba(x[~half])[:, 1]
     found = auc(scores[inside], scores[~inside])
     return Blind(found, found > 0.54 and auc_interval(scores[inside], scores[~inside], 0.001)[0] > 0.5)
 

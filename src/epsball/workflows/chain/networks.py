@@ -61,7 +61,8 @@ def imitation(
     wanted = wanted - wanted.mean(1, keepdim=True)
 
     def objective(model: nn.Module, x: Tensor, y: Tensor, progress: float) -> Tensor:
-        return F.mse_loss(model(x.view(len(x), *shape)), y)
+        with student.precision():
+            return F.mse_loss(model(x.view(len(x), *shape)).float(), y)
 
     generator = generator_for(seed, 0, rows.device)
     with PrivateGenerators(seed, rows.device), repeatable():
