@@ -73,6 +73,33 @@ def test_the_simulated_device_is_strict():
         torch.ones(2, device=device) + torch.ones(2)
 
 
+class Recurrent(nn.Module):
+    def __init__(self, kind, packed):
+        super().__init__()
+        self.layers, self.head, self.packed = (
+            kind(2, 8, 2, dropout=0.5, batch_first=True),
+            nn.Linear(8, 3),
+            packed,
+        )
+
+    def forward(self, x):
+        if not self.packed:
+            return self.head(self.layers(x)[0][:, -1])
+        return self.head(self.layers(nn.utils.rnn.pack_sequence(list(x)))[0].data[-len(x) :])
+
+
+@pytest.mark.parametrize("place", ["cpu", pytest.param("cuda", marks=NO_GPU)])
+@pytest.mark.parametrize(("kind", "packed"), [(nn.LSTM, False), (nn.GRU, True)])
+def test_recurrent_layers_give_their_own_gradient(place, kind, packed):
+    torch.manual_seed(0)
+    model, x = Recurrent(kind, packed).eval(), (0.2 + 0.6 * torch.rand(12, 5, 2)).requires_grad_()
+    y = model(x).argmax(1)
+    (gradient,) = torch.autograd.grad(nn.functional.cross_entropy(model(x), y), x)
+    for rows in (4, 12):  # the first reuses the opening pass
+        result = epsball.attack(model, x[:rows].detach(), y[:rows], method="fgsm", eps=0.1, device=place)
+        assert ((result.x - x[:rows]).sign() == gradient[:rows].sign()).float().mean() > 0.97
+
+
 @NO_GPU
 @pytest.mark.parametrize("access", ["gradients", "labels"])
 def test_the_smallest_examples_hold_on_a_cpu_and_under_tf32(access):

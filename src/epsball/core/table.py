@@ -4,10 +4,15 @@ A table's rows travel as *cells*: float64, a column for each that the model read
 user's units, a category's position in its list, or NaN where the cell is missing.
 """
 
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
+
+WIDE = 32  # columns, from which joining blocks costs less than it saves
+PLAIN_TYPES = {np.dtype(code).name for code in "?bhilqBHILQefd"}
 
 Rule = Literal["free", "fixed", "rising", "falling"]
 NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?|[+-]?(?i:inf|infinity)"
@@ -66,9 +71,7 @@ class Table:
 
     def frame(self, cells: np.ndarray) -> Any:
         """The columns that the model reads."""
-        import pandas as pd
-
-        return pd.DataFrame({each.name: each.values(cells[:, at]) for at, each in enumerate(self.columns)})
+        return frame_of(self.columns, cells, [each.name for each in self.columns])
 
     @classmethod
     def from_json(cls, values: dict[str, Any]) -> "Table":
@@ -103,3 +106,29 @@ class Records:
 def changed(before: np.ndarray, after: np.ndarray) -> np.ndarray:
     """Per cell, whether it differs. Two missing cells do not."""
     return (before != after) & ~(np.isnan(before) & np.isnan(after))
+
+
+def frame_of(
+    columns: Sequence[Column],
+    cells: np.ndarray,
+    names: Sequence[Any],
+    values: Callable[[int], Any] | None = None,
+) -> Any:
+    """Each column in its own type. `values` gives those that are not plain numbers, by their place."""
+    import pandas as pd  # a third of a second, which a job on images need not pay
+
+    # Numbers go in a block for each type: column by column, a wide table costs more than the model does.
+    blocks, others = defaultdict(list), {}
+    for at, column in enumerate(columns):
+        if len(columns) > WIDE and column.categories is None and column.dtype in PLAIN_TYPES:
+            blocks[column.dtype].append(at)
+        else:
+            others[at] = column.values(cells[:, at]) if values is None else values(at)
+    parts = [
+        pd.DataFrame(cells[:, places].astype(dtype, copy=False), columns=np.array(places), copy=False)
+        for dtype, places in blocks.items()
+    ]
+    parts += [pd.DataFrame(others)] if others else []
+    frame = parts[0] if len(parts) == 1 else pd.concat(parts, axis=1).sort_index(axis=1)
+    frame.columns = names
+    return frame

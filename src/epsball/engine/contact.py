@@ -36,6 +36,7 @@ class Contact:
     changes_input: bool
     random: bool = False
     twin: Twin | None = None  # where the gradients are not the model's own; `survey` is then of this
+    why_no_twin: str | None = None
     notes: list[tuple[str, str]] = field(default_factory=list)
 
     @cached_property
@@ -111,14 +112,14 @@ def _meet(meter: Meter, x: Tensor, wanted: Access | None, look_twice: bool) -> C
     with torch.enable_grad():
         logits = meter.read(raw, None)
     floor = max(1e-5, 2 * torch.finfo(raw.dtype).eps if raw.is_floating_point() else 0.0)
-    precision = max(floor, TF32_NOISE * has_tf32(model.device, survey.kinds["conv"] > 0))
+    precision = max(floor, TF32_NOISE * has_tf32(model.device, survey.kinds))
     contact = Contact(point, logits, survey, "labels", precision, floor, changes_input)
 
     contact.notes += model.notes()
     if match is not None:
         contact.twin, contact.cut, contact.changes_input = match.twin, match.cut, match.changes_input
     if why_not is not None and kind != "labels":
-        contact.access = "scores"
+        contact.access, contact.why_no_twin = "scores", why_not
         contact.notes.append(("no-gradients", f"{why_not} It was searched from its scores alone, {WEAKER}"))
     elif kind != "labels":
         can_bridge = bridges and survey.weights > 0

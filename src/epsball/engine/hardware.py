@@ -1,5 +1,6 @@
 """What a job asks of a device: the same sums each time, cheap arithmetic, and no waiting for it."""
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
@@ -26,11 +27,12 @@ def has_bfloat16(device: torch.device) -> bool:
     return device.type == "cpu" and getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
 
 
-def has_tf32(device: torch.device, convolves: bool) -> bool:
-    """Whether a float32 model's products keep only three digits, as a GPU's convolutions do by default."""
+def has_tf32(device: torch.device, kinds: Counter[str]) -> bool:
+    """Whether float32 layers of these kinds keep only three digits, as cuDNN's do by default."""
     if device.type != "cuda" or not has_bfloat16(device):  # the same cards have both
         return False
-    settings = [torch.backends.cuda.matmul] + [_cudnn().conv] * convolves
+    settings = [torch.backends.cuda.matmul]
+    settings += [each for kind, each in (("conv", _cudnn().conv), ("recurrent", _cudnn().rnn)) if kinds[kind]]
     return any(each.fp32_precision == "tf32" for each in settings)
 
 

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from epsball.core.errors import Incomplete, Interrupted
+from epsball.core.errors import Incomplete, InputError, Interrupted
 from epsball.core.model import Model
 from epsball.core.options import Options
 from epsball.core.protocols import Access
@@ -154,7 +154,10 @@ class Job:
         if self.checkpoint is not None:
             answers = None if subject.contact.random else as_array(subject.contact.logits.detach()[:, :100])
             self.checkpoint.begin(answers, first)
-        self.search = search = self.plan(subject.access)
+        try:
+            self.search = search = self.plan(subject.access)
+        except InputError as error:
+            raise InputError(" ".join(filter(None, (subject.contact.why_no_twin, str(error))))) from None
         self.device = first.x.device
         subject.meter.limit = subject.meter.limit or search.queries
         self.forms = None

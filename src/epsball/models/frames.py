@@ -1,47 +1,16 @@
 """A table's cells as the data frame that a function or an estimator reads."""
 
 import copy
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 from torch import Tensor
 
 from epsball.core.model import Model
 from epsball.core.source import Source
-from epsball.core.table import Column, Table
+from epsball.core.table import Table
 from epsball.models.function import FunctionModel
-
-WIDE = 32  # columns, from which joining blocks costs less than it saves
-PLAIN_TYPES = {np.dtype(code).name for code in "?bhilqBHILQefd"}
-
-
-def frame_of(
-    columns: Sequence[Column],
-    cells: np.ndarray,
-    names: Sequence[Any],
-    values: Callable[[int], Any] | None = None,
-) -> Any:
-    """Each column in its own type. `values` gives those that are not plain numbers, by their place."""
-    import pandas as pd  # a third of a second, which a job on images need not pay
-
-    # Numbers go in a block for each type: column by column, a wide table costs more than the model does.
-    blocks, others = defaultdict(list), {}
-    for at, column in enumerate(columns):
-        if len(columns) > WIDE and column.categories is None and column.dtype in PLAIN_TYPES:
-            blocks[column.dtype].append(at)
-        else:
-            others[at] = column.values(cells[:, at]) if values is None else values(at)
-    parts = [
-        pd.DataFrame(cells[:, places].astype(dtype, copy=False), columns=np.array(places), copy=False)
-        for dtype, places in blocks.items()
-    ]
-    parts += [pd.DataFrame(others)] if others else []
-    frame = parts[0] if len(parts) == 1 else pd.concat(parts, axis=1).sort_index(axis=1)
-    frame.columns = names
-    return frame
 
 
 class TableReader(Model):
@@ -76,8 +45,7 @@ class FrameFunction(FunctionModel, TableReader):
         assert self.table is not None
         if not self.framed:
             return self.own(x)
-        columns = self.table.columns
-        return self.own(frame_of(columns, x.detach().cpu().numpy(), [each.name for each in columns]))
+        return self.own(self.table.frame(x.detach().cpu().numpy()))
 
 
 def reading(model: Model, source: Source) -> Model:

@@ -13,10 +13,10 @@ from torch import Tensor
 
 from epsball.core.errors import InputError
 from epsball.core.model import Card
-from epsball.core.table import Column
+from epsball.core.table import Column, frame_of
 from epsball.models.estimators import structure
 from epsball.models.estimators.structure import kind
-from epsball.models.frames import TableReader, frame_of
+from epsball.models.frames import TableReader
 from epsball.models.text import class_text
 from epsball.models.wording import cause, need, some
 

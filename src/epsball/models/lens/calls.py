@@ -14,6 +14,7 @@ NAMES = {
     "linear": "linear",
     "batch_norm": "batch_norm",
     "softmax": "softmax",
+    "recurrent": "lstm gru rnn_tanh rnn_relu",
     "attention": "scaled_dot_product_attention",
     "sigmoid": "sigmoid",
     "tanh": "tanh",
@@ -52,6 +53,14 @@ def has_own_weights(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
     """Whether a layer's weights are parameters, rather than computed anew on each pass."""
     weight, bias = argument(args, kwargs, 1, "weight"), argument(args, kwargs, 2, "bias")
     return isinstance(weight, nn.Parameter) and isinstance(bias, nn.Parameter | None)
+
+
+def with_backward(kind: str | None, args: tuple[Any, ...]) -> tuple[Any, ...]:
+    """cuDNN gives recurrent layers a backward pass only in training mode, so use that, without dropout."""
+    if kind != "recurrent" or len(args) != 9 or not torch.is_grad_enabled():
+        return args
+    at = 5 if isinstance(args[3], bool) else 6  # where dropout is; a packed sequence has one argument more
+    return args if args[at + 1] else (*args[:at], 0.0, True, *args[at + 2 :])
 
 
 def in_place(function: Function, kwargs: dict[str, Any]) -> bool:

@@ -10,7 +10,16 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from epsball.models.lens.bridge import graft
-from epsball.models.lens.calls import KINDS, KINKS, STEPS, Function, argument, has_own_weights, in_place
+from epsball.models.lens.calls import (
+    KINDS,
+    KINKS,
+    STEPS,
+    Function,
+    argument,
+    has_own_weights,
+    in_place,
+    with_backward,
+)
 from epsball.models.lens.kernels import attention
 from epsball.models.lens.kinks import smooth, smooth_max_pool
 from epsball.models.lens.signs import Signs
@@ -49,7 +58,8 @@ class Lens(TorchFunctionMode):
         self.signs = Signs()
         self.seen: Counter[str] = Counter()
         self.smoothing = 0.0
-        self.idle = form == Form(copies=form.copies) and not survey.final  # only blur would change a call
+        # Whether blur alone would change any call.
+        self.idle = form == Form(copies=form.copies) and not (survey.final or survey.kinds["recurrent"])
         self.source: Tensor | None = None  # what a bridge would start from
 
     def __call__(self, x: Tensor, smoothing: float = 0.0) -> Tensor:
@@ -95,7 +105,7 @@ class Lens(TorchFunctionMode):
                 return self.flat[0]
             if kind == "view" and not args[0].is_contiguous() and not isinstance(args[-1], torch.dtype):
                 return args[0].reshape(*args[1:], **kwargs)  # channels last cannot be viewed flat
-        return function(*args, **kwargs)
+        return function(*with_backward(kind, args), **kwargs)
 
     def _bridged(self, kind: str | None, args: tuple[Any, ...]) -> tuple[Any, ...]:
         first = args[0] if args else None

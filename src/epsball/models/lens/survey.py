@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from epsball.models.lens.calls import KINDS, KINKS, Function, argument, has_own_weights
+from epsball.models.lens.calls import KINDS, KINKS, Function, argument, has_own_weights, with_backward
 
 
 class Survey(TorchFunctionMode):
@@ -33,14 +33,16 @@ class Survey(TorchFunctionMode):
         self, function: Function, types: Any, args: tuple[Any, ...] = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
         kwargs = kwargs or {}
-        result = function(*args, **kwargs)
+        kind = KINDS.get(function)
+        result = function(*with_backward(kind, args), **kwargs)
         if not isinstance(result, Tensor | tuple) or isinstance(result, torch.Size):
             return result
         for value in (*args, *kwargs.values()):
             for each in value if isinstance(value, list | tuple) else (value,):
                 if isinstance(each, Tensor):
                     self._uses[id(each)] += 1
-        kind = KINDS.get(function)
+        if kind == "recurrent":
+            self.kinds[kind] += 1
         if kind is None or not isinstance(result, Tensor):
             return result
         self.kinds[kind] += 1
