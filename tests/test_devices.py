@@ -73,6 +73,15 @@ def test_the_simulated_device_is_strict():
         torch.ones(2, device=device) + torch.ones(2)
 
 
+def test_unchanged_values_come_back_as_a_cpu_would_scale_them(device):
+    model, x, y = conv_case(inputs=2)
+    result = epsball.attack(
+        model, (x * 255).round().byte(), y, method="sigma-zero", steps=10, grid=False, device=device
+    )
+    assert result.fooled.all()
+    assert torch.equal(size(result.x, x, "l0"), result.distance)
+
+
 class Recurrent(nn.Module):
     def __init__(self, kind, packed):
         super().__init__()

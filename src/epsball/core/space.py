@@ -81,16 +81,21 @@ class Space:
         """Whether `snap` can move a point."""
         return self.grid or self.dtype in (torch.float16, torch.bfloat16)
 
+    @cached_property
+    def _levels(self) -> Tensor:
+        """A GPU divides by a plain number through its reciprocal, and so a little otherwise than a CPU."""
+        return self.low.new_tensor(LEVELS)
+
     def encode(self, rows: Tensor) -> Tensor:
         flat = self.layout.to_space(rows.to(self.low.device)).reshape(len(rows), self.values).float()
-        return flat / LEVELS if rows.dtype == torch.uint8 else flat
+        return flat / self._levels if rows.dtype == torch.uint8 else flat
 
     def snap(self, x: Tensor) -> Tensor:
         """The nearest point that the user's own type can hold."""
         if not self.grid:
             return x.to(self.dtype).float() if self.coarse else x
         span = self.high - self.low
-        return ((x - self.low) * (LEVELS / span)).round_().div_(LEVELS).mul_(span).add_(self.low)
+        return ((x - self.low) * (LEVELS / span)).round_().div_(self._levels).mul_(span).add_(self.low)
 
     def decode(self, x: Tensor, like: Tensor) -> Tensor:
         """Points as the user's rows. Values equal to those of `like`, the originals, come back exactly."""

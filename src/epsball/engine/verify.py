@@ -36,12 +36,10 @@ def measure(
     slack = 1.2e-7 * space.largest  # float32's rounding of a value
 
     def exact(rows: Tensor) -> Tensor:
-        rows = space.layout.to_space(rows.to(low.device))
-        if rows.dtype == torch.uint8:
-            return (rows.double() / 255 if examples.dtype == torch.uint8 else (rows / 255).double()).flatten(
-                1
-            )
-        return rows.double().flatten(1)
+        values = space.layout.to_space(rows.to(low.device)).flatten(1).double()
+        if rows.dtype != torch.uint8:
+            return values
+        return values / 255 if examples.dtype == torch.uint8 else (values / 255).float().double()
 
     distances, permits = [], []
     rows = max(
