@@ -1,5 +1,6 @@
 """`serve`."""
 
+import logging
 import os
 from collections.abc import Callable
 from contextlib import suppress
@@ -71,6 +72,8 @@ def serve(
             f"The playground is at http://{address}:{listening.getsockname()[1]} (Ctrl-C ends it).",
             bold=True,
         )
+        # An open page holds a stream, and ending it would be logged as a crash.
+        logging.getLogger("uvicorn.error").addFilter(lambda _: not serving.should_exit)
         with suppress(KeyboardInterrupt):
             serving.run([listening])
     return Status.DONE
