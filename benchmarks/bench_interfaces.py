@@ -37,17 +37,17 @@ def train(x, y, seed):
 """
 CASES = {"ViT": "ViT", "signal": "signal", "table": "wide table"}
 FLAGS = {"non_members": "non-members", "substitutes": "substitute"}  # where they differ from Python's names
-# The model, the smallest job's inputs, and the options.
+# The model, the smallest job's inputs, and the options. extract and chain train as long for few as for many.
 COMMANDS = {
     "audit": ("signal", 1, {"eps": 0.02}),
     "attack": ("ViT", 1, {"method": "fgsm", "eps": "16/255"}),
     "verify": ("signal", 1, {}),
     "compare": ("signal", 1, {}),
     "transfer": ("signal", 1, {"eps": 0.05, "substitutes": "signal_net.py:net"}),
-    "extract": ("table", 1, {"pool": "table-others.npz", "queries": 30}),
+    "extract": ("table", MANY, {"pool": "table-others.npz", "queries": 30}),
     "membership": ("signal", FEW, {"train": "signal_net.py:train", "shadows": 4}),
     "harden": ("signal", FEW, {"eps": 0.05, "epochs": 1, "method": "fast"}),
-    "chain": ("table", MANY, {"eps": 0.05, "shadows": 4, "queries": 6000}),  # it trains as long for a few
+    "chain": ("table", MANY, {"eps": 0.05, "shadows": 4, "queries": 6000}),
 }
 
 
@@ -77,7 +77,7 @@ def written(name):
 
 @cache
 def start_up(code):
-    return timed(partial(process, sys.executable, "-c", code), 2)[1]
+    return timed(partial(process, sys.executable, "-c", code))[1]
 
 
 @cache
