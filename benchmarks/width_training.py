@@ -5,9 +5,10 @@ process's time outside the passes and optimisers of the target, its copy and its
 """
 
 import copy
+import io
 import math
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, redirect_stderr
 from functools import partial
 from types import SimpleNamespace
 from unittest.mock import patch
@@ -130,13 +131,15 @@ JOBS = {  # the peer, and the numbers of inputs. A copy takes as many updates on
 
 def rows(table, name, model, x, y, eps, only=""):
     """`x` holds 400 inputs or more."""
-    torch.optim.Adam([torch.zeros(1)])  # neither side should pay for its imports, or for epsball's
-    epsball.transfer(model, x[:2], y[:2], eps=float(eps), substitutes=model, steps=1)
+    torch.optim.Adam([torch.zeros(1)])  # neither side should pay for its imports
     for job, (beside, counts) in JOBS.items():
         for count in counts if only in f"{name} {job.__name__}" else ():
             ours, peer = job(model, x[:count], y[:count], float(eps))
+            if job is transfer:  # so short that compiling the first call of a shape would be most of it
+                ours(), peer(0)
             with network_clock() as inside:
                 _, seconds = cold(ours)
-            _, theirs = timed(partial(peer, inside.updates))
+            with redirect_stderr(io.StringIO()):  # ART's progress bars
+                _, theirs = timed(partial(peer, inside.updates))
             own = f"{1 - inside.seconds / seconds:.0%}"
             table.row(name, job.__name__, count, seconds, own, beside, theirs, ratio=theirs / seconds)
