@@ -191,6 +191,15 @@ def test_a_linear_model_on_an_array_gets_the_distance_to_its_plane():
     np.testing.assert_allclose(result.distance, best, rtol=1e-3, atol=2e-6)
 
 
+def test_inputs_share_the_queries_for_a_linear_models_slopes():
+    x = 0.45 + 0.1 * np.random.default_rng(0).random((60, 300))
+    model = LogisticRegression(C=1e3).fit(x, x[:, :3].sum(1) > 1.5)
+    result = epsball.audit(model, x, norm="l2", queries=40)
+    best = np.abs(model.decision_function(x)) / np.linalg.norm(model.coef_)
+    np.testing.assert_allclose(result.distance, best, rtol=1e-3)
+    assert "exact" in [each.code for each in result.findings]
+
+
 def test_the_same_result_in_any_units():
     def distances(scale):
         x = X.assign(amount=X.amount * scale)

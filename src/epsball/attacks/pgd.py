@@ -81,7 +81,8 @@ class TransferStep(GradientStep):
             x = x.detach().requires_grad_()
             view = viewed(x, ask.block.threat.space.shape, self.views, ask.generator)
         gradient = ask.gradient(runs, view.detach(), loss, self.smoothing).gradient
-        return torch.autograd.grad(view, x, gradient)[0]
+        with torch.enable_grad():  # passing `gradient` as an argument would import SymPy
+            return torch.autograd.grad((view * gradient).sum(), x)[0]
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,7 @@
 """The exact answer for a linear estimator. Its slopes are read through the whole pipeline, by asking it."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 
@@ -17,19 +19,59 @@ def solvable(ask: BlockOracle) -> bool:
     return one_plane and ask.access == "scores" and getattr(ask.meter.model, "shape", None) == "linear"
 
 
+class Probes(NamedTuple):
+    """A number has the same slope for all inputs, so one measures it. Each measures its own categories."""
+
+    rows: Tensor  # places among the inputs
+    values: Tensor
+    moves: Tensor
+
+    @classmethod
+    def plan(cls, ask: BlockOracle, columns: Columns, inputs: Tensor) -> "Probes":
+        ball, numbers = ask.block.runs(inputs).ball, columns.numbers
+        moves = torch.where(ball.above >= -ball.below, ball.above, ball.below)
+        # A long probe keeps the rounding of the reply small. Among the long ones, inputs take turns.
+        length = moves[:, :numbers].abs()
+        turn = (torch.arange(len(inputs))[:, None] - torch.arange(numbers)) % len(inputs)
+        chosen = turn.masked_fill_(length < length.amax(0) / 2, len(inputs)).argmin(0, keepdim=True)
+        moves[:, :numbers] *= torch.zeros_like(length).scatter_(0, chosen, 1)
+        rows, values = moves.nonzero(as_tuple=True)
+        return cls(rows, values, moves[rows, values])
+
+    def rises(self, ask: BlockOracle, inputs: Tensor) -> Tensor:
+        """[probes, classes]: how far each logit rises for a unit of the move."""
+        found, size = [], max(1, HELD // ask.block.threat.space.values)
+        for rows, values, moves in zip(*(each.split(size) for each in self), strict=True):
+            runs = ask.block.runs(inputs[rows])
+            x = runs.ball.clip(runs.ball.centre.scatter_add(1, values[:, None], moves[:, None]))
+            found.append((ask.logits(runs, x) - ask.block.logits[runs.input]) / moves[:, None])
+        return torch.cat(found).nan_to_num(0, 0, 0)
+
+
 def solve(ask: BlockOracle, columns: Columns, inputs: Tensor) -> Tensor:
     """Offers each input's closest example to the ledger. Returns the inputs whose answer is not proved."""
-    values = ask.block.threat.space.values
-    able = ask.left(ask.block.runs(inputs)) > values
-    size = max(1, HELD // (values * max(values, ask.block.logits.shape[1])))
-    parts = inputs[able].split(size) if bool(able.any()) else ()
-    return torch.cat([inputs[~able], *(part[~solve_part(ask, columns, part)] for part in parts)])
+    probes = Probes.plan(ask, columns, inputs)
+    if bool((probes.rows.bincount(minlength=len(inputs)) >= ask.left(ask.block.runs(inputs))).any()):
+        return inputs
+    rises = probes.rises(ask, inputs)
+    values, classes = ask.block.threat.space.values, rises.shape[1]
+    shared = probes.values < columns.numbers
+    common = rises.new_zeros(values, classes).index_copy_(0, probes.values[shared], rises[shared])
+    left, size = [], max(1, HELD // (values * classes))
+    for start in range(0, len(inputs), size):
+        part = inputs[start : start + size]
+        slope = common.repeat(len(part), 1, 1)
+        own = ~shared & (probes.rows >= start) & (probes.rows < start + size)
+        slope[probes.rows[own] - start, probes.values[own]] = rises[own]
+        left.append(part[~solve_part(ask, columns, part, slope.mT.double())])
+    return torch.cat(left)
 
 
-def solve_part(ask: BlockOracle, columns: Columns, inputs: Tensor) -> Tensor:
+def solve_part(ask: BlockOracle, columns: Columns, inputs: Tensor, slope: Tensor) -> Tensor:
+    """`slope` is of the logits, as [inputs, classes, values]."""
     runs, clean = ask.block.runs(inputs), ask.block.logits[inputs]
     ball, label, classes = runs.ball, runs.goal.label, clean.shape[1]
-    slope = slopes(ask, inputs).double()  # [inputs, classes, values]
+    slope = slope - slope.take_along_dim(label[:, None, None], 1)
     below, above = (end.double()[:, None] for end in (ball.below, ball.above))
     value = columns.first.expand(len(inputs), classes, -1).clone()
     for at, values in enumerate(columns.choices, columns.numbers):
@@ -56,17 +98,3 @@ def solve_part(ask: BlockOracle, columns: Columns, inputs: Tensor) -> Tensor:
     if len(rows := (~confirmed).nonzero()[:, 0]):  # rounding took a hair too much away
         confirmed[rows] = ask.ledger.confirm(inputs[rows], x[rows], 1e-3)
     return confirmed & proved.view(-1, classes).all(1)
-
-
-def slopes(ask: BlockOracle, inputs: Tensor) -> Tensor:
-    """Of each class's lead over the label. A long probe keeps the rounding of the reply small."""
-    runs, clean = ask.block.runs(inputs), ask.block.logits[inputs]
-    ball = runs.ball
-    moves = torch.where(ball.above >= -ball.below, ball.above, ball.below)
-    rows, values = moves.nonzero(as_tuple=True)
-    probes = runs[rows]
-    x = probes.ball.centre.scatter_add(1, values[:, None], moves[rows, values, None])
-    change = ask.logits(probes, probes.ball.clip(x)) - clean[rows]
-    slope = clean.new_zeros(*moves.shape, clean.shape[1])
-    slope[rows, values] = (change - pick(change, probes.goal.label)[:, None]) / moves[rows, values, None]
-    return slope.nan_to_num(0, 0, 0).transpose(1, 2)
