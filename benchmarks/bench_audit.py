@@ -5,6 +5,7 @@ from pyautoattack import AutoAttack
 
 import epsball
 
+COLUMNS = ("Unbroken", "by AutoAttack", "Seconds", "AutoAttack's", "Speed-up")
 CASES = [
     ("mnist_certified", 500, "linf", 0.1),
     ("mnist_robust", 500, "linf", 0.3),
@@ -19,15 +20,15 @@ CASES = [
 
 def compare(model, x, y, norm, eps):
     ours, our_time = timed(lambda: epsball.audit(model, x, y, eps=eps, norm=norm))
-    peer = AutoAttack(model, norm=norm.capitalize(), eps=eps, seed=0)
-    (theirs, _), their_time = timed(lambda: peer.run_standard_evaluation(x, y))
+    peer = AutoAttack(model, norm=norm.capitalize(), eps=eps, seed=0, device=x.device)
+    batch = {} if x.is_cpu else {"batch_size": len(x)}  # its default of 250 would leave a GPU idle
+    (theirs, _), their_time = timed(lambda: peer.run_standard_evaluation(x, y, **batch))
     left = [unbroken(model, x, y, examples, norm, eps) for examples in (ours.x, theirs)]
     return *left, our_time, their_time
 
 
 def run(zoo, only):
-    columns = ("Unbroken", "by AutoAttack", "Seconds", "AutoAttack's", "Speed-up")
-    table = Table("Audit at a fixed radius", "Model", "Inputs", "Threat", *columns)
+    table = Table("Audit at a fixed radius", "Model", "Inputs", "Threat", *COLUMNS)
     for name, count, norm, eps in CASES:
         if only in f"{name} {norm}":
             # Frozen weights spare AutoAttack the weight gradients that it would otherwise compute.

@@ -12,6 +12,7 @@ import epsball
 from epsball.attacks import METHODS
 from epsball.data import open_data
 
+COLUMNS = ("Fastest peer", "Unbroken", "by the peer", "Seconds", "The peer's", "Speed-up")
 apgd = adversarial_library().apgd
 
 
@@ -49,7 +50,7 @@ def fastest(calls, repeats):
 
 
 def iterated(table, name, model, x, y, eps, method):
-    if (name, method) == ("resnet18", "apgd"):  # each of three peers takes 100 steps
+    if (name, method) == ("resnet18", "apgd") and x.is_cpu:  # each of three peers takes 100 steps
         x, y = x[:2], y[:2]
     ours = partial(epsball.attack, model, x, y, method=method, eps=eps)
     for call in (partial(ours, steps=2), *peers(method, model, x, y, eps, 2).values()):
@@ -88,8 +89,7 @@ def run(zoo, only):
         "resnet18": lambda: (*resnet18(zoo, 8), 0.25 / 255),
     }
     cases = {name: make() for name, make in cases.items()}
-    columns = ("Fastest peer", "Unbroken", "by the peer", "Seconds", "The peer's", "Speed-up")
-    table = Table("Gradient steps", "Model", "Method", "Run with", *columns)
+    table = Table("Gradient steps", "Model", "Method", "Run with", *COLUMNS)
     for name, case in cases.items():
         for method in ("bim", "pgd", "apgd"):
             if only in f"{name} {method}":

@@ -1,11 +1,8 @@
-"""Each search on one input, a usual number and ten times that, on models that nothing was tuned to.
+"""Each job on one input, a usual number and ten times that, on models that nothing was tuned to.
 
 A row stands beside Foolbox where that has the method, and otherwise beside the bare cost of its passes.
 """
 
-import subprocess
-import sys
-import tempfile
 import time
 import warnings
 from contextlib import ExitStack, contextmanager
@@ -13,15 +10,15 @@ from functools import partial
 from unittest.mock import patch
 
 import foolbox
-import numpy as np
 import torch
 import unseen
+import width_training
 from harness import Table, timed
 
 import epsball
 from epsball.engine.meter import Meter
 
-USUAL = 16
+USUAL, INPUTS = 10, 640
 JOBS = {  # whether it takes the radius, epsball's call, and the peer's attack
     "audit": (True, epsball.audit, None),
     "smallest": (False, partial(epsball.audit, norm="l2", effort="quick"), None),
@@ -83,50 +80,30 @@ def search_row(table, name, job, model, x, y, eps):
     table.row(name, job, len(x), seconds, f"{own:.0%}", beside, theirs, ratio=theirs / seconds)
 
 
-def command_line(zoo):
-    """The whole command, with its report, beside starting Python with torch and making the same call."""
-    table = Table("Width: the command line", "Inputs", "Seconds", "Torch's import and the call", "Speed-up")
-    start = timed(partial(subprocess.run, [sys.executable, "-c", "import torch"], check=True), 2)[1]
-    data = zoo.folder / "data/cifar10_test.npz"
-    with tempfile.TemporaryDirectory() as out, np.load(data) as file:
-        for count in (1, 100, 1000):
-            words = [
-                "audit",
-                f"{zoo.folder}/models.py:cifar_robust8",
-                data,
-                "--rows",
-                f":{count}",
-                "--eps",
-                "8/255",
-            ]
-            command = [sys.executable, "-m", "epsball", *words, "--out", out]
-            seconds = timed(partial(subprocess.run, command, check=True, capture_output=True))[1]
-            call = partial(epsball.audit, zoo.model("cifar_robust8"), file["x"][:count], file["y"][:count])
-            least = start + timed(partial(call, eps=8 / 255))[1]
-            table.row(count, seconds, least, ratio=least / seconds)
+def search_rows(table, name, model, x, y, eps, only):
+    for job in JOBS:
+        for count in (1, USUAL, 10 * USUAL) if only in f"{name} {job}" else ():
+            search_row(table, name, job, model, x[:count], y[:count], eps)
 
 
 def run(zoo, only):
     warnings.simplefilter("ignore")
-    cases = {name: partial(unseen.case, name, 10 * USUAL) for name in unseen.BUILDERS}
+    cases = {name: partial(unseen.case, name, INPUTS) for name in unseen.BUILDERS}
     cases["cifar_plain"] = lambda: (
         zoo.model("cifar_plain").requires_grad_(False),
-        *zoo.inputs("cifar", 10 * USUAL),
+        *zoo.inputs("cifar", INPUTS),
     )
     columns = "Seconds", "Outside the model", "Beside", "Its seconds", "Speed-up"
     table = Table("Width", "Model", "Job", "Inputs", *columns)
     for name, make in cases.items():
-        if not (jobs := [job for job in JOBS if only in f"{name} {job}"]):
+        if not any(
+            only in f"{name} {job}" for job in (*JOBS, *(each.__name__ for each in width_training.JOBS))
+        ):
             continue
         model, x, y = make()
         # A radius at which about half of the inputs hold; the first input is one of those.
         near = epsball.attack(model, x[:USUAL], y[:USUAL], method="deepfool", norm="linf")
         order = torch.cat([near.distance.argsort(descending=True), torch.arange(USUAL, len(x))])
-        for job in jobs:
-            for count in (1, USUAL, 10 * USUAL):
-                search_row(
-                    table, name, job, model, x[order[:count]], y[order[:count]], 0.9 * near.median_distance
-                )
+        for rows in (search_rows, width_training.rows):
+            rows(table, name, model, x[order], y[order], 0.9 * near.median_distance, only)
     table.close()
-    if only in "command line":
-        command_line(zoo)

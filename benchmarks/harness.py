@@ -25,10 +25,10 @@ class Zoo:
         sys.dont_write_bytecode = True
         spec.loader.exec_module(self.models)
 
-    def model(self, name):
+    def model(self, name, device="cpu"):
         if name in smooth_models.ARCHITECTURES:
-            return smooth_models.trained(name, self.folder)
-        return getattr(self.models, name)()
+            return smooth_models.trained(name, self.folder, device)
+        return getattr(self.models, name)().to(device)
 
     def inputs(self, model, count, start=0):
         """Test inputs for the named model, as floats, and their labels."""
@@ -48,6 +48,8 @@ def timed(work, repeats=1):
     for _ in range(repeats):
         start = time.perf_counter()
         result = work()
+        if torch.cuda.is_initialized():
+            torch.cuda.synchronize()
         times.append(time.perf_counter() - start)
     return result, min(times)
 

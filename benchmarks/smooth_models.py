@@ -1,5 +1,6 @@
-"""Two robust networks without a ReLU, trained on the zoo's digits for the strength benchmark."""
+"""Robust networks without a ReLU, trained on the zoo's digits."""
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,33 +16,33 @@ TRAINING_RADIUS = 0.2
 
 
 class WideBlock(nn.Module):
-    def __init__(self, inputs, outputs):
+    def __init__(self, inputs, outputs, stride=2):
         super().__init__()
         self.enter = nn.Sequential(nn.BatchNorm2d(inputs), nn.SiLU())
         self.body = nn.Sequential(
-            nn.Conv2d(inputs, outputs, 3, 2, 1, bias=False),
+            nn.Conv2d(inputs, outputs, 3, stride, 1, bias=False),
             nn.BatchNorm2d(outputs),
             nn.SiLU(),
             nn.Conv2d(outputs, outputs, 3, 1, 1, bias=False),
         )
-        self.shortcut = nn.Conv2d(inputs, outputs, 1, 2, bias=False)
+        self.shortcut = nn.Conv2d(inputs, outputs, 1, stride, bias=False)
 
     def forward(self, x):
         x = self.enter(x)
         return self.body(x) + self.shortcut(x)
 
 
-def wide_resnet():
-    """Pre-activation blocks with SiLU, as in RobustBench's leading models, at a small size."""
+def wide_resnet(stride=2, blocks=((16, 32), (32, 64))):
+    """Pre-activation blocks with SiLU, as in RobustBench's leading models."""
+    width = blocks[-1][1]
     return nn.Sequential(
-        nn.Conv2d(1, 16, 3, 2, 1, bias=False),
-        WideBlock(16, 32),
-        WideBlock(32, 64),
-        nn.BatchNorm2d(64),
+        nn.Conv2d(1, 16, 3, stride, 1, bias=False),
+        *(WideBlock(*block) for block in blocks),
+        nn.BatchNorm2d(width),
         nn.SiLU(),
         nn.AdaptiveAvgPool2d(1),
         nn.Flatten(),
-        nn.Linear(64, 10),
+        nn.Linear(width, 10),
     )
 
 
@@ -60,7 +61,12 @@ class VisionTransformer(nn.Module):
         return self.head(self.layers(self.patches(x).flatten(2).transpose(1, 2) + self.position).mean(1))
 
 
-ARCHITECTURES = {"mnist_silu_wrn": (wide_resnet, 3), "mnist_vit": (VisionTransformer, 6)}
+WRN_16_4 = ((16, 64, 1), (64, 64, 1), (64, 128), (128, 128, 1), (128, 256), (256, 256, 1))
+ARCHITECTURES = {  # and their epochs
+    "mnist_silu_wrn": (wide_resnet, 3),
+    "mnist_vit": (VisionTransformer, 6),
+    "mnist_wrn": (partial(wide_resnet, 1, WRN_16_4), 2),  # for a GPU
+}
 
 
 def adversarial_loss(model, x, y, progress):
@@ -73,18 +79,18 @@ def adversarial_loss(model, x, y, progress):
     return F.cross_entropy(model(point), y)
 
 
-def trained(name, zoo):
+def trained(name, zoo, device):
     """The named network, trained on first use and kept in the benchmarks' cache."""
     build, epochs = ARCHITECTURES[name]
     torch.manual_seed(0)
-    model, path = build(), CACHE / f"{name}.safetensors"
+    model, path = build().to(device), CACHE / f"{name}.safetensors"
     if not path.exists():
         digits = np.load(zoo / "data/mnist_train.npz")
         x, y = torch.from_numpy(digits["x"]).float() / 255, torch.from_numpy(digits["y"]).long()
         fit(
             model,
-            x,
-            y,
+            x.to(device),
+            y.to(device),
             epochs=epochs,
             generator=torch.default_generator,
             objective=adversarial_loss,
