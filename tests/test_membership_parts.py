@@ -3,6 +3,7 @@
 import functools
 import sys
 import threading
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -17,7 +18,7 @@ from epsball.data import open_data
 from epsball.models.loading import code
 from epsball.privacy.answers.asking import Asked
 from epsball.privacy.answers.form import arranged, margin
-from epsball.privacy.attacks import calibrated
+from epsball.privacy.attacks import calibrated, panel
 from epsball.privacy.attacks.difficulty import ridge_left_out
 from epsball.privacy.evidence import metrics
 from epsball.privacy.records.formats import Format
@@ -75,6 +76,26 @@ def test_lira_nears_the_true_ratio():
     reference = calibrated.Reference.of(centre + 2 * inside + generator.normal(size=inside.shape), inside)
     margin = centre + generator.uniform(0, 2, 300)
     assert calibrated.lira(margin, reference) == pytest.approx(2 * (margin - centre) - 2, abs=0.8)
+
+
+@pytest.mark.parametrize("shadows", [4, 6])
+def test_the_learned_attack_works_from_few_shadows(shadows):
+    generator, count = np.random.default_rng(0), 2000
+    ease, member = generator.normal(size=count), np.arange(count) < count // 2
+    inside = (
+        np.repeat(generator.random((shadows // 2, count)) < 0.5, 2, 0) ^ (np.arange(shadows) % 2 > 0)[:, None]
+    )
+
+    def answers(seen):
+        lead = ease + 0.4 * seen + 0.2 * generator.normal(size=seen.shape)
+        return -np.logaddexp(0, np.stack([-lead, lead], -1))
+
+    trained = SimpleNamespace(
+        answers=answers(inside), inside=inside, y=np.zeros(count, int), online=True, real=True
+    )
+    trained.rounds = lambda: np.arange(shadows).reshape(-1, 2).tolist()
+    scores = panel.with_shadows(answers(member), ~member, lambda values, _: values, trained, 0).scores
+    assert roc_auc_score(member, scores["learned"]) > roc_auc_score(member, scores["lira"]) - 0.02 > 0.8
 
 
 def test_ridge_leaves_each_record_out():

@@ -74,7 +74,7 @@ def harden(
     shared, recipe = Options(**asked), Recipe(**{key: given[key] for key in given.keys() & RECIPE})
     recipe.check(shared.norm)
     held_out = None if held_out is None else whole_number("held_out", held_out, 1)
-    if folder := None if out is None else Path(out):
+    if folder := None if out is None else Path(out).expanduser():
         check_usable(folder, hardened.CONTENTS)
     original = load_model(model, device=given.get("device"))
     pupil = TorchModel(_trainable(original), original.card)

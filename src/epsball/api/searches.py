@@ -5,6 +5,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, get_args
 
+from epsball.api.keywords import check_keywords
 from epsball.attacks.settings import configured, method_name
 from epsball.cluster.shares import job_for
 from epsball.core.errors import Incomplete, InputError, Interrupted
@@ -62,10 +63,7 @@ def audit(
             `resume`; for tables `label`, `constraints` and `threshold`. See docs/python.md.
     """
     check_choice("effort", effort, EFFORTS)
-    for key in options.keys() - SHARED:
-        raise InputError(
-            f"audit has no option {key!r}. Its options are {', '.join(sorted(SHARED))} and effort."
-        )
+    check_keywords("audit", options, SHARED)
     shared = _options(eps, norm, options)
     opened, source = _open(model, x, y, shared, options)
     # Workers get the plan too, so it holds neither the data nor the progress bar.

@@ -55,7 +55,10 @@ def exported(module: nn.Module, shape: tuple[int, ...]) -> torch.export.Exported
 
 def archive(module: nn.Module, shape: tuple[int, ...], note: dict[str, Any]) -> bytes:
     """On the CPU, so that the file opens on any machine."""
-    file, program = io.BytesIO(), exported(copy.deepcopy(module).cpu(), shape)
+    module = copy.deepcopy(module).cpu()
+    for weight in module.parameters():  # torch warns of any that are stored channels last
+        weight.data = weight.data.clone(memory_format=torch.contiguous_format)
+    file, program = io.BytesIO(), exported(module, shape)
     torch.export.save(program, file, extra_files={NOTE: json.dumps(note, default=str)})
     return file.getvalue()
 

@@ -124,7 +124,7 @@ class Lens(TorchFunctionMode):
     ) -> Any:
         kind, h = place[0], args[0]
         wanted = self.form.through if kind in STEPS else self.smoothing > 0
-        if not wanted or not h.requires_grad:
+        if not (wanted and h.requires_grad and h.numel()):
             return function(*args, **kwargs)
         if kind == "sign":
             if in_place(function, kwargs):

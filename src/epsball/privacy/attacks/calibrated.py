@@ -84,10 +84,10 @@ def rmia_offline(margin: np.ndarray, reference: Reference, slope: float = 0.3) -
     return log_expit(margin / TEMPERATURE) - np.log(usual)
 
 
-def comparison(margin: np.ndarray, reference: Reference, online: bool) -> np.ndarray:
+def comparison(margin: np.ndarray, reference: Reference, online: bool, spreads: bool) -> np.ndarray:
     """[records, features], from which a network learns the ratio that LiRA assumes to be normal."""
     features = [margin]
     for side in (reference.outside, reference.inside)[: 1 + online]:
-        spread = side.spread(prior=2)
+        spread = side.spread(prior=2) if spreads else np.ones_like(margin)
         features += [side.mean, np.log(spread), np.arcsinh((margin - side.mean) / spread)]
     return np.stack(features, 1)

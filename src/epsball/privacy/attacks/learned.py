@@ -44,6 +44,7 @@ class AttackModel:
     ) -> None:
         generator = torch.Generator().manual_seed(seed)
         self.centre, self.scale = features.mean(0), features.std(0) + 1e-6
+        self.scale[self.scale < 2e-6] = np.inf  # nothing can be learned of a constant, so it must never count
         groups = [np.arange(len(inside))]
         self.classes: list[int] = []
         if y is not None:

@@ -71,12 +71,14 @@ def with_shadows(
 
     # A stand-in's whole round is left out, since the rest of that round would tell which records it had.
     features = {}
+    # One round shows no spread, and the target must be described as the stand-ins were.
+    compared = partial(calibrated.comparison, online=online, spreads=len(rounds) > 2)
     for numbers in rounds[:MOST_ROUNDS]:
         others = np.delete(np.arange(len(inside)), numbers)
         theirs = Reference.of(margins[others, tried], inside[others, tried])
         for number in numbers:
             values = margins[number, tried]
-            features[number] = calibrated.comparison(values, theirs, online)
+            features[number] = compared(values, theirs)
             for name, baseline in BASELINES.items():
                 judge(name, number, baseline(shadows.answers[number, tried]))
             for name, formula in formulas.items():
@@ -97,7 +99,7 @@ def with_shadows(
         lessons = np.concatenate([features[number] for number in teachers])
         learned = AttackModel(lessons, inside[teachers, tried].ravel(), None, [32, 32], seed + half)
         scores["shadow"] = scores["shadow"] + shadow(answers, y[tested]) / 2
-        scores["learned"] = scores["learned"] + learned(calibrated.comparison(own, reference, online)) / 2
+        scores["learned"] = scores["learned"] + learned(compared(own, reference)) / 2
         for number in features.keys() & judges:
             judge("shadow", number, shadow(shadows.answers[number, tried], y[tried]))
             judge("learned", number, learned(features[number]))
