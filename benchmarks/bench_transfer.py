@@ -11,7 +11,7 @@ from torch import nn
 
 import epsball
 from epsball.data import open_data
-from epsball.engine.intake import blocks
+from epsball.engine.opening.intake import blocks
 from epsball.substitutes.networks import Columns, Standardise, default_network
 
 SEEDS, QUERIES = 150, 1200

@@ -6,7 +6,7 @@ import torch
 from toys import IMAGE, SIGNAL, TABLE, Spy, conv_case, linear_case, optimum, size
 
 import epsball
-from epsball.engine import intake
+from epsball.engine.opening import intake
 from epsball.scheduler.blackbox.replies import Replies
 
 ACCESSES = ["scores", "labels"]

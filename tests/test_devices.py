@@ -130,7 +130,7 @@ def test_an_example_that_only_tf32_could_hide_still_counts(monkeypatch):
     model, x, y = linear_case(inputs=1)
     model[1].bias.data += 100  # so that the noise of TF32 is more than the radius can gain
     eps = float(optimum(model, x, y, "linf")) + 1e-4
-    monkeypatch.setattr("epsball.engine.contact.has_tf32", lambda *_: True)
+    monkeypatch.setattr("epsball.engine.opening.contact.has_tf32", lambda *_: True)
     result = epsball.audit(model, x, y, eps=eps, effort="quick")
     assert result.robust_accuracy == 0
     assert "close-calls" in [each.code for each in result.findings]
@@ -150,7 +150,7 @@ def test_rows_that_fill_a_batch_up_are_counted_and_change_nothing(monkeypatch):
     model, x, y = conv_case(21)
     job = partial(epsball.attack, x=x, y=y, method="bim", eps=0.01)
     plain, spy = job(model), Spy(model)
-    monkeypatch.setattr("epsball.engine.forms.grain", lambda *_: 8)
+    monkeypatch.setattr("epsball.engine.opening.forms.grain", lambda *_: 8)
     filled = job(spy)
     assert torch.allclose(filled.x, plain.x)
     assert plain.queries.sum() < filled.queries.sum() == spy.passes

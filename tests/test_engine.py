@@ -13,8 +13,9 @@ from toys import TABLE, Apply, Spy, conv_case, linear_case, optimum, size
 import epsball
 from epsball.attacks import PRESETS
 from epsball.attacks.pgd import GradientStep, Point
-from epsball.engine import collector, intake
-from epsball.engine.ledger import winners
+from epsball.engine.closing import collector
+from epsball.engine.opening import intake
+from epsball.engine.searching.ledger import winners
 
 EPS = 0.004  # breaks about half of `conv_case`
 

@@ -7,7 +7,7 @@ from toys import TABLE, Spy, linear_case
 
 import epsball
 from epsball.cli.app import main
-from epsball.engine import intake
+from epsball.engine.opening import intake
 
 SETTINGS = {"method": "pgd", "eps": 0.02, "steps": 5}
 

@@ -19,7 +19,7 @@ from toys import IMAGE, SIGNAL, Apply, Spy, linear_case, optimum, size
 import epsball
 from epsball import InputError
 from epsball.cli import main
-from epsball.engine import intake
+from epsball.engine.opening import intake
 from epsball.substitutes import boundary, copying, recipes
 from epsball.substitutes.networks import asinh
 from epsball.substitutes.student import Lesson

@@ -24,7 +24,7 @@ import epsball
 from epsball.cli.app import main
 from epsball.core.model import Card
 from epsball.data import open_data
-from epsball.engine.verify_records import measure_records
+from epsball.engine.closing.verify_records import measure_records
 from epsball.models.frames import reading
 
 X, Y = loans()

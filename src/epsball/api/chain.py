@@ -10,7 +10,7 @@ from epsball.core.source import joined
 from epsball.core.space import Layout
 from epsball.data import open_data
 from epsball.data.tables import is_unscaled
-from epsball.engine.intake import blocks
+from epsball.engine.opening.intake import blocks
 from epsball.models.load import load_model
 from epsball.privacy.records.pile import MEMBERS, container_of, open_sets
 from epsball.privacy.settings import Settings

@@ -8,7 +8,7 @@ import torch
 from epsball.core.errors import InputError
 from epsball.core.source import joined
 from epsball.data import open_data
-from epsball.engine.job import borrowed
+from epsball.engine.borrowing import borrowed
 from epsball.models.load import load_as_recorded
 from epsball.report.search.result import Result
 from epsball.workflows.landscape import Surveyor

@@ -20,9 +20,9 @@ from epsball.core.model import Model
 from epsball.core.options import Options, whole_number
 from epsball.core.source import Source
 from epsball.data import open_data
-from epsball.engine import intake
-from epsball.engine.job import borrowed
-from epsball.engine.subject import Subject
+from epsball.engine.borrowing import borrowed
+from epsball.engine.opening import intake
+from epsball.engine.opening.subject import Subject
 from epsball.models.load import load_model
 from epsball.models.torch import TorchModel
 from epsball.models.wording import cause

@@ -8,7 +8,7 @@ import torch
 
 from epsball.api.keywords import check_keywords
 from epsball.core.errors import InputError
-from epsball.engine.job import borrowed
+from epsball.engine.borrowing import borrowed
 from epsball.models.generators import PrivateGenerators
 from epsball.models.load import load_model
 from epsball.privacy import target

@@ -14,9 +14,9 @@ from epsball.core.protocols import Access, Stop
 from epsball.core.result import Outcome
 from epsball.data import open_data
 from epsball.data.tables import is_unscaled
+from epsball.engine.closing.recheck import Check, recheck
 from epsball.engine.job import Job
-from epsball.engine.recheck import Check, recheck
-from epsball.engine.search import Method
+from epsball.engine.searching.search import Method
 from epsball.models.load import load_as_recorded, load_model
 from epsball.report.search.files.consistency import disagreements
 from epsball.report.search.files.reading import load

@@ -17,13 +17,14 @@ from epsball.core.options import Options
 from epsball.core.protocols import Access
 from epsball.core.result import Finding, MoveRecord
 from epsball.core.source import Batch, Source, joined
-from epsball.engine import intake
 from epsball.engine.checkpoint import Checkpoint, Standing
-from epsball.engine.closing import Closed
+from epsball.engine.closing.block import Closed
+from epsball.engine.closing.outcome import Account
 from epsball.engine.job import Job
-from epsball.engine.outcome import Account
+from epsball.engine.local_job import LocalJob
+from epsball.engine.opening import intake
 from epsball.engine.pace import MOST_ROWS
-from epsball.engine.search import Search
+from epsball.engine.searching.search import Search
 from epsball.models.generators import seed_for
 
 TURNS, WORTH_A_TURN = 4, 250  # shares for each worker, to even out their loads; rows that one should have
@@ -33,12 +34,12 @@ def job_for(
     model: Model, source: Source, options: Options, plan: Callable[[Access], Search], brief: bool = False
 ) -> Job:
     if options.workers is None and options.cluster is None:
-        return Job(model, source, options, plan, brief)
+        return LocalJob(model, source, options, plan, brief)
     if model.queries is None:
         return SpreadJob(model, source, options, plan, brief)
     text = "No workers were used: one process keeps a server busy, and holds its rate and query limits."
     source.findings.append(Finding("not-spread", text))
-    return Job(model, source, options, plan, brief)
+    return LocalJob(model, source, options, plan, brief)
 
 
 class Share(NamedTuple):
@@ -53,7 +54,7 @@ class Share(NamedTuple):
         return joined(list(source.part(self.places)))
 
 
-class ShareJob(Job):
+class ShareJob(LocalJob):
     """In a worker. Its source has the whole job's size, since targets and masks may have one row for each."""
 
     start = 0

@@ -19,8 +19,8 @@ from epsball.core.options import Options
 from epsball.core.result import Finding, MoveRecord, Samples
 from epsball.core.source import Batch, Source
 from epsball.data.masks import read_mask
-from epsball.engine.closing import Closed, as_array
-from epsball.engine.intake import blocks, stated_bounds
+from epsball.engine.closing.block import Closed, as_array
+from epsball.engine.opening.intake import blocks, stated_bounds
 from epsball.models.wording import cause, some
 
 HEADER, FINISHED = "run.json", "finished"

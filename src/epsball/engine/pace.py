@@ -2,8 +2,8 @@
 
 import torch
 
-from epsball.engine.ledger import Ledger
-from epsball.engine.subject import Subject
+from epsball.engine.opening.subject import Subject
+from epsball.engine.searching.ledger import Ledger
 
 BLOCK_PRODUCTS = 2e13  # a few minutes of a CPU, which is the most that a kill should cost
 FEWEST_ROWS, MOST_ROWS = 64, 1000

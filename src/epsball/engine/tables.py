@@ -16,8 +16,8 @@ from epsball.core.table import Table
 from epsball.core.table_space import Anchor, TableSpace
 from epsball.core.threat import Threat
 from epsball.engine.judge import Verdict
-from epsball.engine.ledger import Ledger
 from epsball.engine.meter import Meter
+from epsball.engine.searching.ledger import Ledger
 from epsball.models.frames import TableReader
 from epsball.models.torch import TorchModel
 from epsball.models.wording import cause, some

@@ -11,8 +11,8 @@ import torch
 from epsball.core.errors import InputError
 from epsball.core.model import Card, Model
 from epsball.core.result import Finding
-from epsball.engine.contact import ROWS
-from epsball.engine.targets import check_classes
+from epsball.engine.opening.contact import ROWS
+from epsball.engine.opening.targets import check_classes
 from epsball.models.estimators import Estimator, FittedCard
 from epsball.privacy.answers.accuracy import SAMPLE, low_accuracy
 from epsball.privacy.answers.asking import Asked

@@ -12,9 +12,9 @@ from epsball.core.goal import Goal, without
 from epsball.core.losses import Loss
 from epsball.core.protocols import Attack
 from epsball.core.runs import Runs
-from epsball.engine.driver import drive
-from epsball.engine.ledger import winners
-from epsball.engine.oracle import BlockOracle
+from epsball.engine.searching.driver import drive
+from epsball.engine.searching.ledger import winners
+from epsball.engine.searching.oracle import BlockOracle
 
 RIVALS = 9  # classes by clean score, as many as AutoAttack tries
 LATE_RIVALS = 2  # with more classes than that: those that rose most under the first steps

@@ -10,9 +10,9 @@ from epsball.core.errors import InputError
 from epsball.core.goal import without
 from epsball.core.options import Options
 from epsball.core.protocols import Access, Attack
-from epsball.engine.driver import drive
-from epsball.engine.oracle import BlockOracle
-from epsball.engine.search import Search, require_access
+from epsball.engine.searching.driver import drive
+from epsball.engine.searching.oracle import BlockOracle
+from epsball.engine.searching.search import Search, require_access
 
 NAME = "autoattack"
 

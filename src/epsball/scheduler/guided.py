@@ -8,9 +8,9 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from epsball.engine.driver import drive
-from epsball.engine.oracle import BlockOracle
-from epsball.engine.search import Search
+from epsball.engine.searching.driver import drive
+from epsball.engine.searching.oracle import BlockOracle
+from epsball.engine.searching.search import Search
 from epsball.scheduler.arms import Arms
 from epsball.scheduler.diagnosis import describe_blur, describe_model
 from epsball.scheduler.grope import Found, Grope

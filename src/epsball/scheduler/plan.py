@@ -4,7 +4,7 @@ from epsball.core.model import Model
 from epsball.core.options import Options
 from epsball.core.protocols import Access
 from epsball.core.source import Source
-from epsball.engine.search import Search
+from epsball.engine.searching.search import Search
 from epsball.models.estimators import Estimator
 from epsball.scheduler import blackbox
 from epsball.scheduler.cells import CellAudit

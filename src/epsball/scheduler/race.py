@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from epsball.core.norms import Linf
-from epsball.engine.search import Search
+from epsball.engine.searching.search import Search
 from epsball.scheduler.arms import Arms
 from epsball.scheduler.climb import Climb
 from epsball.scheduler.guided import Guided

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from epsball.core.norms import L0
 from epsball.core.protocols import Stop
-from epsball.engine.search import Search
+from epsball.engine.searching.search import Search
 from epsball.scheduler.arms import Arms
 from epsball.scheduler.guided import Guided
 from epsball.scheduler.moves import Move

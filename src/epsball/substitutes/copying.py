@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from epsball.core.protocols import Stop
 from epsball.core.space import Space
 from epsball.core.table_space import TableSpace
-from epsball.engine.oracle import BlockOracle
-from epsball.engine.search import Search
+from epsball.engine.searching.oracle import BlockOracle
+from epsball.engine.searching.search import Search
 from epsball.engine.tables import TableMeter
 from epsball.models.generators import generator_for
 from epsball.substitutes import networks

@@ -10,8 +10,8 @@ from epsball.core.source import Source
 from epsball.core.space import Layout, Space
 from epsball.core.table import Table
 from epsball.core.table_space import TableSpace
-from epsball.engine import intake
-from epsball.engine.contact import ROWS
+from epsball.engine.opening import intake
+from epsball.engine.opening.contact import ROWS
 from epsball.models.text import class_text
 from epsball.substitutes.domain import row_shape
 from epsball.substitutes.outsider import Outsider

@@ -15,9 +15,9 @@ from epsball.core.protocols import ACCESS, Access
 from epsball.core.result import Finding, Outcome, Progress
 from epsball.core.source import Batch, Source
 from epsball.core.threat import Threat
-from epsball.engine import intake
-from epsball.engine.contact import ROWS
-from epsball.engine.job import Job
+from epsball.engine.local_job import LocalJob
+from epsball.engine.opening import intake
+from epsball.engine.opening.contact import ROWS
 from epsball.engine.tables import table_threat
 from epsball.models.copies import exported
 from epsball.substitutes import kinship
@@ -41,7 +41,7 @@ def transfer_job(
     search = Transferring(outsider, options.seed, reporter(options, source), source.size)
     with ExitStack() as stack:
 
-        def open_substitutes(job: Job, first: Batch) -> None:
+        def open_substitutes(job: LocalJob, first: Batch) -> None:
             for each in outsider.substitutes:
                 if each.access == "gradients":  # a server is refused without being reached
                     stack.enter_context(each.opened())
@@ -58,7 +58,7 @@ def extraction_job(
     """The inputs of `source` only measure the copy."""
     search = Copying(outsider, options.seed, reporter(options, source))
 
-    def check_saving(job: Job, first: Batch) -> None:
+    def check_saving(job: LocalJob, first: Batch) -> None:
         if search.student is not None and search.student.own:
             exported(search.student.copy, search.student.shape)
 
@@ -85,7 +85,7 @@ def run(
     options: Options,
     search: Copying,
     kind: str,
-    more: Callable[[Job, Batch], None],
+    more: Callable[[LocalJob, Batch], None],
 ) -> Outcome:
     if options.access == "gradients":
         raise InputError(
@@ -130,12 +130,12 @@ def shared_job(
     plan: Callable[[Access], Copying],
     budget: int | None,
     checks: int,
-) -> Job:
+) -> LocalJob:
     """A server's total is not split among the inputs here. It is lowered to what this job may use."""
     model = copy.copy(model)
     model.access = min(model.access, "scores", key=ACCESS.index)  # so first contact never tries for gradients
     if model.queries is None:
-        return Job(model, source, options, plan)
+        return LocalJob(model, source, options, plan)
     server: Any = model
     allowed, most = server.total, most_queries(source.size, budget or 0, checks)
     if most is not None and most > allowed:
@@ -144,7 +144,7 @@ def shared_job(
             f"Raise it (--total-queries {most}), or lower --queries or --limit."
         )
     server.total = 2**62
-    job = Job(server, source, options, plan)
+    job = LocalJob(server, source, options, plan)
     server.total = allowed if budget is None or most is None else most
     return job
 

@@ -6,7 +6,7 @@ from epsball.core.errors import InputError, ModelError
 from epsball.core.model import Card, Model
 from epsball.core.options import Options
 from epsball.core.source import Batch, Source
-from epsball.engine.subject import Subject
+from epsball.engine.opening.subject import Subject
 from epsball.substitutes.panel import Ready
 
 MEND = "Give a substitute with the same classes in the same order, or train one with --seeds or --pool."

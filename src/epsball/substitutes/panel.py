@@ -11,8 +11,8 @@ from epsball.core.losses import Loss
 from epsball.core.norms import unit
 from epsball.core.protocols import Slope
 from epsball.core.runs import Block, Runs
-from epsball.engine import forms
-from epsball.engine.subject import Subject
+from epsball.engine.opening import forms
+from epsball.engine.opening.subject import Subject
 from epsball.engine.tables import TableMeter
 from epsball.substitutes.domain import Patch
 from epsball.substitutes.student import BATCH_VALUES, Student

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from epsball.core.outputs import predicted
 from epsball.core.runs import Runs
-from epsball.engine.oracle import BlockOracle
+from epsball.engine.searching.oracle import BlockOracle
 from epsball.engine.tables import TableMeter
 from epsball.substitutes.copying import Copying
 from epsball.substitutes.crafting import along, craft, default_step, random_change

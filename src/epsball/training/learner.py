@@ -13,9 +13,9 @@ from epsball.core.losses import Loss
 from epsball.core.outputs import columns
 from epsball.core.protocols import Attack, Oracle, Slope
 from epsball.core.runs import Block, Runs
-from epsball.engine import forms
 from epsball.engine.hardware import bfloat16
-from epsball.engine.subject import Subject
+from epsball.engine.opening import forms
+from epsball.engine.opening.subject import Subject
 from epsball.models.lens import Form, Lens
 from epsball.models.torch import TorchModel
 

@@ -15,7 +15,7 @@ from epsball.core.errors import InputError, Interrupted
 from epsball.core.options import check_choice
 from epsball.core.protocols import ACCESS, Access
 from epsball.core.result import Progress
-from epsball.engine.job import borrowed
+from epsball.engine.borrowing import borrowed
 from epsball.report.search.result import Result
 from epsball.web.station import Picture, Station
 from epsball.workflows.landscape import Surveyor

@@ -15,8 +15,8 @@ from epsball.core.protocols import Access
 from epsball.core.source import Batch
 from epsball.core.space import LEVELS, Layout
 from epsball.data import open_data
-from epsball.engine.job import borrowed
-from epsball.engine.subject import Subject
+from epsball.engine.borrowing import borrowed
+from epsball.engine.opening.subject import Subject
 from epsball.models.load import load_model
 from epsball.training import digits
 

@@ -16,7 +16,7 @@ from epsball.core.errors import InputError
 from epsball.core.options import check_choice, whole_number
 from epsball.core.result import Outcome, Progress
 from epsball.engine.hardware import sent
-from epsball.engine.subject import Subject
+from epsball.engine.opening.subject import Subject
 from epsball.models.generators import PrivateGenerators, generator_for
 from epsball.models.torch import TorchModel
 from epsball.models.wording import cause

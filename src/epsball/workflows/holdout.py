@@ -11,7 +11,7 @@ from torch import Tensor
 
 from epsball.core.errors import InputError
 from epsball.core.source import Batch
-from epsball.engine.subject import Subject
+from epsball.engine.opening.subject import Subject
 
 MOST_TESTED, MOST_VALIDATED = 1000, 500
 FEWEST = 10  # rows to train on

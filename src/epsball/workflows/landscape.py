@@ -16,8 +16,8 @@ from epsball.core.options import Options
 from epsball.core.outputs import predicted
 from epsball.core.result import Outcome
 from epsball.core.source import Batch
-from epsball.engine import forms
-from epsball.engine.subject import Subject
+from epsball.engine.opening import forms
+from epsball.engine.opening.subject import Subject
 from epsball.models.generators import generator_for
 
 HALVINGS, DEPTH = 10, 1e-5  # of the range from DEPTH to 1, in logarithms: a distance is good to 1%

@@ -11,7 +11,7 @@ from epsball.core.goal import Goal
 from epsball.core.result import Finding
 from epsball.core.runs import Block
 from epsball.core.threat import Threat
-from epsball.engine import sanity
+from epsball.engine.opening import sanity
 from epsball.privacy.answers.asking import Asked
 
 SAMPLE = 256  # records that are asked about

@@ -11,9 +11,9 @@ from epsball.core.model import Model
 from epsball.core.source import Source
 from epsball.core.space import Layout, Space
 from epsball.core.table import Records, Table
-from epsball.engine.contact import ROWS, meet
-from epsball.engine.forms import batch_size
 from epsball.engine.meter import Meter
+from epsball.engine.opening.contact import ROWS, meet
+from epsball.engine.opening.forms import batch_size
 from epsball.models.frames import TableReader, reading
 from epsball.models.torch import TorchModel
 from epsball.privacy.records.values import as_floats

@@ -17,7 +17,7 @@ from epsball.core.source import Batch, Source, joined
 from epsball.core.table import Table
 from epsball.data import open_data
 from epsball.data.selection import Selection
-from epsball.engine.intake import blocks
+from epsball.engine.opening.intake import blocks
 from epsball.models.estimators import Estimator
 from epsball.models.wording import some
 

@@ -15,8 +15,8 @@ from epsball.core.model import Model, Preprocessing
 from epsball.core.space import Layout
 from epsball.core.table import Table
 from epsball.data.arrays import as_tensor
+from epsball.engine.borrowing import borrowed
 from epsball.engine.hardware import repeatable
-from epsball.engine.job import borrowed
 from epsball.engine.meter import out_of_memory
 from epsball.models.estimators import Estimator
 from epsball.models.generators import CPU, PrivateGenerators

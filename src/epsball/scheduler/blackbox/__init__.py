@@ -2,7 +2,7 @@
 
 from epsball.core.options import Options
 from epsball.core.protocols import Access
-from epsball.engine.search import Search
+from epsball.engine.searching.search import Search
 from epsball.scheduler.blackbox.labels import LabelAudit
 from epsball.scheduler.blackbox.scores import ScoreAudit
 

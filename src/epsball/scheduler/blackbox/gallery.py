@@ -7,7 +7,7 @@ from epsball.attacks.parts.bisection import draw_in
 from epsball.attacks.parts.starts import from_noise, nearest
 from epsball.core.protocols import Oracle
 from epsball.core.runs import Block, Runs
-from epsball.engine.ledger import winners
+from epsball.engine.searching.ledger import winners
 
 KEPT_VALUES = 2**23
 MOST_TRIED = 8

@@ -7,9 +7,9 @@ from torch import Tensor
 
 from epsball.attacks.parts.starts import Source
 from epsball.core.norms import L0
-from epsball.engine.driver import drive
-from epsball.engine.oracle import BlockOracle
-from epsball.engine.search import Search
+from epsball.engine.searching.driver import drive
+from epsball.engine.searching.oracle import BlockOracle
+from epsball.engine.searching.search import Search
 from epsball.scheduler.blackbox.gallery import Gallery
 from epsball.scheduler.blackbox.hope import Hope
 from epsball.scheduler.blackbox.replies import Replies

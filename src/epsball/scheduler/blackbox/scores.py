@@ -6,8 +6,8 @@ from torch import Tensor
 from epsball.attacks.parts.bisection import bisect, ray
 from epsball.attacks.square import Scored, Square
 from epsball.core.norms import L0, L2, Linf
-from epsball.engine.driver import drive
-from epsball.engine.oracle import BlockOracle
+from epsball.engine.searching.driver import drive
+from epsball.engine.searching.oracle import BlockOracle
 from epsball.scheduler.blackbox.descent import COST, MOST_STRETCH, Descent, Estimate
 from epsball.scheduler.blackbox.labels import LabelAudit
 from epsball.scheduler.blackbox.replies import Replies

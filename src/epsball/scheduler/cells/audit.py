@@ -6,9 +6,9 @@ from torch import Tensor
 from epsball.attacks.parts.starts import nearest
 from epsball.core.runs import Runs
 from epsball.core.source import Batch
-from epsball.engine.driver import drive
-from epsball.engine.oracle import BlockOracle
-from epsball.engine.search import Search
+from epsball.engine.searching.driver import drive
+from epsball.engine.searching.oracle import BlockOracle
+from epsball.engine.searching.search import Search
 from epsball.scheduler.cells import exact
 from epsball.scheduler.cells.edits import Columns
 from epsball.scheduler.cells.prune import TRIES, Prune

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from epsball.core.goal import pick
-from epsball.engine.oracle import BlockOracle
+from epsball.engine.searching.oracle import BlockOracle
 from epsball.scheduler.cells.edits import Columns, Edits
 from epsball.scheduler.cells.linear import least_change
 

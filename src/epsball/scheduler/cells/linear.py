@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from epsball.core.norms import L0, L2, Linf, Norm
-from epsball.engine.ledger import winners
+from epsball.engine.searching.ledger import winners
 
 HALVINGS = 50
 TOLERANCE = 1e-4  # of the cost; a branch that cannot gain more is dropped

@@ -15,10 +15,10 @@ from epsball.core.options import Options
 from epsball.core.result import Finding, Outcome
 from epsball.core.source import Batch, Source
 from epsball.data.tables.opening import cells_like
-from epsball.engine import intake
-from epsball.engine.contact import ROWS
-from epsball.engine.job import borrowed
-from epsball.engine.targets import check_classes
+from epsball.engine.borrowing import borrowed
+from epsball.engine.opening import intake
+from epsball.engine.opening.contact import ROWS
+from epsball.engine.opening.targets import check_classes
 from epsball.models.frames import reading
 from epsball.privacy.answers.accuracy import low_accuracy
 from epsball.privacy.answers.asking import Asked

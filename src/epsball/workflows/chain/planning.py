@@ -10,8 +10,8 @@ from epsball.core.errors import InputError
 from epsball.core.model import Model
 from epsball.core.options import Options
 from epsball.core.source import Batch, Source
-from epsball.engine import intake
-from epsball.engine.contact import ROWS
+from epsball.engine.opening import intake
+from epsball.engine.opening.contact import ROWS
 from epsball.privacy.answers.accuracy import SAMPLE
 from epsball.privacy.records.formats import Format
 from epsball.workflows.chain.nearness import MOST

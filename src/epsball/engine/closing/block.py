@@ -8,11 +8,11 @@ from torch import Tensor
 
 from epsball.core.result import Samples
 from epsball.core.source import Batch
+from epsball.engine.closing.verify import measure, rejudge
 from epsball.engine.judge import Verdict
-from epsball.engine.ledger import Ledger
-from epsball.engine.subject import Subject
+from epsball.engine.opening.subject import Subject
+from epsball.engine.searching.ledger import Ledger
 from epsball.engine.tables import TableMeter
-from epsball.engine.verify import measure, rejudge
 
 
 class Closed(NamedTuple):

@@ -8,11 +8,11 @@ import numpy as np
 from epsball.core.model import Card
 from epsball.core.result import Cost, Finding, MoveRecord, Outcome, Provenance, Setup
 from epsball.core.source import Source
-from epsball.engine import intake
-from epsball.engine.collector import Collector
-from epsball.engine.masks import Masks
-from epsball.engine.search import Search
-from epsball.engine.subject import Subject
+from epsball.engine.closing.collector import Collector
+from epsball.engine.opening import intake
+from epsball.engine.opening.masks import Masks
+from epsball.engine.opening.subject import Subject
+from epsball.engine.searching.search import Search
 
 
 @dataclass

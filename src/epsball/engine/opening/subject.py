@@ -16,15 +16,15 @@ from epsball.core.result import Finding
 from epsball.core.runs import Block
 from epsball.core.source import Batch, Source
 from epsball.data.masks import read_mask
-from epsball.engine import intake, sanity
-from epsball.engine.contact import meet
-from epsball.engine.forms import batch_size
 from epsball.engine.judge import DRAWS, Judge, Verdict
-from epsball.engine.ledger import Ledger
-from epsball.engine.masks import Masks
 from epsball.engine.meter import Meter
+from epsball.engine.opening import intake, sanity
+from epsball.engine.opening.contact import meet
+from epsball.engine.opening.forms import batch_size
+from epsball.engine.opening.masks import Masks
+from epsball.engine.opening.targets import Targets, check_classes
+from epsball.engine.searching.ledger import Ledger
 from epsball.engine.tables import TableLedger, TableMeter, out_of_reach, table_threat
-from epsball.engine.targets import Targets, check_classes
 from epsball.models.frames import TableReader, reading
 
 ESTIMATOR_VALUES = 2**20  # in one call, which costs an estimator far more than a row does

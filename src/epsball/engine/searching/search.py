@@ -8,8 +8,8 @@ from typing import Any
 from epsball.core.errors import InputError
 from epsball.core.protocols import ACCESS, Access, Attack, Stop
 from epsball.core.result import Finding, MoveRecord
-from epsball.engine.driver import drive
-from epsball.engine.oracle import BlockOracle
+from epsball.engine.searching.driver import drive
+from epsball.engine.searching.oracle import BlockOracle
 
 
 def require_access(method: str, needed: Access, access: Access) -> None:

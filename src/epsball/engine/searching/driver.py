@@ -9,7 +9,7 @@ from torch import Tensor
 
 from epsball.core.protocols import Attack, State
 from epsball.core.runs import Runs
-from epsball.engine.oracle import BlockOracle
+from epsball.engine.searching.oracle import BlockOracle
 
 HELD_VALUES = 2**20  # per state tensor on a CPU, so that a step's arithmetic stays in the cache
 

@@ -8,9 +8,9 @@ from torch import Tensor
 from epsball.core.goal import Goal
 from epsball.core.space import Space
 from epsball.core.table_space import TableSpace
+from epsball.engine.closing.verify_records import measure_records
 from epsball.engine.judge import Judge, Verdict
 from epsball.engine.tables import TableMeter
-from epsball.engine.verify_records import measure_records
 
 ORDERS = {"linf": math.inf, "l2": 2.0, "l1": 1.0, "l0": 0.0, "l0-pixels": 0.0}
 

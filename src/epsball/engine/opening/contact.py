@@ -14,7 +14,7 @@ from epsball.core.protocols import ACCESS, Access
 from epsball.core.space import Layout, Space
 from epsball.engine.hardware import has_tf32, whole_float32
 from epsball.engine.meter import Meter, out_of_memory
-from epsball.engine.twins import find_twin, is_cut
+from epsball.engine.opening.twins import find_twin, is_cut
 from epsball.models import generators
 from epsball.models.fronts.fronted import innermost
 from epsball.models.lens import Survey

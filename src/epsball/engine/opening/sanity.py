@@ -13,9 +13,9 @@ from epsball.core.outputs import predicted
 from epsball.core.result import Finding
 from epsball.core.runs import Block
 from epsball.core.source import Batch
-from epsball.engine.contact import Contact
 from epsball.engine.judge import DRAWS
 from epsball.engine.meter import Meter
+from epsball.engine.opening.contact import Contact
 
 FEWEST = 16  # inputs; with fewer, a good model can be unlucky
 IMAGENET = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))

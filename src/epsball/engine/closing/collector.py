@@ -9,7 +9,7 @@ import xxhash
 
 from epsball.core.result import Samples
 from epsball.core.source import Batch
-from epsball.engine.closing import Closed, as_array
+from epsball.engine.closing.block import Closed, as_array
 
 IN_MEMORY = 2**28  # bytes of examples
 GALLERY = 24

@@ -12,12 +12,12 @@ from epsball.core.protocols import Access
 from epsball.core.result import Outcome
 from epsball.core.source import Batch, Source
 from epsball.core.table import changed
-from epsball.engine import intake
-from epsball.engine.closing import as_array
-from epsball.engine.job import borrowed
-from epsball.engine.subject import Subject
-from epsball.engine.targets import Targets
-from epsball.engine.verify import measure, rejudge
+from epsball.engine.borrowing import borrowed
+from epsball.engine.closing.block import as_array
+from epsball.engine.closing.verify import measure, rejudge
+from epsball.engine.opening import intake
+from epsball.engine.opening.subject import Subject
+from epsball.engine.opening.targets import Targets
 from epsball.models.frames import reading
 
 

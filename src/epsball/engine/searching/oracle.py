@@ -9,11 +9,11 @@ from epsball.core import losses
 from epsball.core.losses import Loss
 from epsball.core.protocols import Slope
 from epsball.core.runs import Runs
-from epsball.engine.contact import Contact
-from epsball.engine.forms import Forms
 from epsball.engine.hardware import whole_float32
-from epsball.engine.ledger import Ledger
-from epsball.engine.views import logits_over_views, slope_over_views
+from epsball.engine.opening.contact import Contact
+from epsball.engine.opening.forms import Forms
+from epsball.engine.searching.ledger import Ledger
+from epsball.engine.searching.views import logits_over_views, slope_over_views
 from epsball.models.lens import Form
 
 AVERAGED_DRAWS = 6  # gradients of a random model, per step

@@ -7,9 +7,9 @@ import torch
 
 from epsball.core.errors import InputError
 from epsball.core.options import Options
-from epsball.engine.contact import Contact, agree
 from epsball.engine.hardware import has_bfloat16
 from epsball.engine.meter import Meter
+from epsball.engine.opening.contact import Contact, agree
 from epsball.models import generators
 from epsball.models.lens import Form, Lens
 

@@ -1,0 +1,1 @@
+"""From a ledger to verified rows, and from those to an outcome."""
