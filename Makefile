@@ -1,5 +1,6 @@
 # Each target does its own set-up, in virtual environments that git ignores.
 PYTHON ?= python3
+MLSERVER_PYTHON ?= python3.11
 ZOO ?= ../shared/zoo
 BIN := .venv/bin
 
@@ -33,8 +34,8 @@ bench: .venv/.bench
 	$(BIN)/pip install -q --no-deps torchattacks adv-lib
 	touch $@
 
-# MLServer's pins clash with ours, so the server under test lives apart.
+# MLServer's pins clash with ours, and it needs Python 3.12 or older, so the server under test lives apart.
 .venv-mlserver/.installed: tests/mlserver-requirements.txt
-	$(PYTHON) -m venv .venv-mlserver
+	$(MLSERVER_PYTHON) -m venv .venv-mlserver
 	.venv-mlserver/bin/pip install -q -r $<
 	touch $@

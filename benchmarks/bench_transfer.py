@@ -100,7 +100,7 @@ def photos(zoo):
     def peer(kind):
         torch.manual_seed(0)
         attack = kind(network, eps=8 / 255)
-        return torch.cat(list(map(attack, x.split(4), y.split(4)))).mul(255).round() / 255
+        return torch.cat(list(map(attack, x.split(4), y.split(4), strict=True))).mul(255).round() / 255
 
     def own():
         # A target that is never wrong leaves no input out, and keeps the real ones out of the time.

@@ -208,9 +208,7 @@ def test_a_model_that_prints_does_not_spoil_json(run):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupted_run_is_saved_and_passes_no_gate(run, monkeypatch, number):
     monkeypatch.setenv("STOP_SIGNAL", str(int(number)))
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     done = run("attack nets.py:signalled grey.npz --method square --eps 8/255 --fail-under 0")
-    signal.signal(signal.SIGINT, before)
     assert (done.status, saved()["complete"], saved()["gates"][0]["passed"]) == (3, False, False)
     assert done.out.startswith("Incomplete")
 

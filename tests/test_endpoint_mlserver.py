@@ -24,10 +24,7 @@ NAMES = "zero,one,two,three,four,five,six,seven,eight,nine"
 def mlserver(tmp_path_factory):
     """The server's folder, and the address of its models."""
     if not (PROGRAMS / "mlserver").exists():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(
-            "Needs MLServer: python3 -m venv .venv-mlserver && "
-            ".venv-mlserver/bin/pip install -r tests/mlserver-requirements.txt"
-        )
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("Run make .venv-mlserver/.installed")
     folder = tmp_path_factory.mktemp("mlserver")
     subprocess.run([PROGRAMS / "python", HERE / "mlserver_digits.py", folder], check=True)
     with ExitStack() as held:

@@ -182,7 +182,7 @@ def test_the_closest_record_is_found_among_whole_numbers_and_categories(last, ac
 def test_a_linear_model_on_an_array_gets_the_distance_to_its_plane():
     x = 0.45 + 0.1 * np.random.default_rng(0).random((200, 6))
     y = x[:, :3].argmax(1)
-    model = LogisticRegression(C=1e3).fit(x, y)
+    model = LogisticRegression(alpha=1e-3).fit(x, y)
     result = epsball.audit(model, x[:30], norm="l2")
     scores, label = model.decision_function(x[:30]), model.predict(x[:30])
     gaps = scores[np.arange(30), label, None] - scores
@@ -193,7 +193,7 @@ def test_a_linear_model_on_an_array_gets_the_distance_to_its_plane():
 
 def test_inputs_share_the_queries_for_a_linear_models_slopes():
     x = 0.45 + 0.1 * np.random.default_rng(0).random((60, 300))
-    model = LogisticRegression(C=1e3).fit(x, x[:, :3].sum(1) > 1.5)
+    model = LogisticRegression(alpha=1e-3).fit(x, x[:, :3].sum(1) > 1.5)
     result = epsball.audit(model, x, norm="l2", queries=40)
     best = np.abs(model.decision_function(x)) / np.linalg.norm(model.coef_)
     np.testing.assert_allclose(result.distance, best, rtol=1e-3)

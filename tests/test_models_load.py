@@ -11,6 +11,7 @@ import torch
 from safetensors.torch import save_file
 from torch import nn
 
+import epsball
 from epsball.core.errors import InputError
 from epsball.models.load import load_model
 from epsball.models.loading.classes import read_classes
@@ -271,3 +272,14 @@ def test_a_missing_library_gives_the_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "timm", None)
     with pytest.raises(InputError, match="pip install timm"):
         load_model("timm:resnet18")
+
+
+@pytest.mark.parametrize("name", ["build", "predict"])
+def test_types_that_only_a_checker_imports_do_no_harm(tmp_path, name):
+    (tmp_path / "typed.py").write_text(
+        "import torch\n"
+        "def predict(x: np.ndarray) -> Scores:\n    return x.astype('float32')\n"
+        "def build() -> Network:\n    return torch.nn.Identity()\n"
+    )
+    result = epsball.audit(f"{tmp_path}/typed.py:{name}", torch.tensor([[0.55, 0.45]]), eps=0.1)
+    assert result.robust_accuracy == 0

@@ -304,7 +304,7 @@ def test_names_stay_text(tmp_path):
     names = ["<script>alert(1)</script>", "=SUM(A1)", "[bold]x[/bold]", r"$\frac{1}$"]
     x = X.drop(columns="region").fillna(0).set_axis(names, axis=1)
     y = Y.map({"fine": "@fine", "fraud": "<b>fraud"})
-    model = LogisticRegression(solver="liblinear").fit(x, y)
+    model = LogisticRegression(solver="newton-cholesky").fit(x, y)
     result = epsball.audit(model, x.assign(y=y), label="y", norm="l2", only="<b>fraud", limit=8)
     page = result.save(tmp_path).read_text()
     assert "<script" not in page

@@ -55,7 +55,7 @@ def explain(result: Result, model: Any, x: Any, *, only_if_cheap: bool = False) 
         rows = joined(list(source.batches())).x
         if rows.shape[1:] != result.examples.shape[1:] or not all(
             np.array_equal(rows[place].double().cpu(), result.originals[position])
-            for place, position in enumerate(at)
+            for place, position in enumerate(at.tolist())
             if position in result.originals
         ):
             raise InputError(

@@ -57,7 +57,7 @@ class Square(Attack[Scored]):
     share: float | None = None  # of the area in the first window; by default 0.3 under L∞ and 0.1 under L2
     rescale: bool = True  # fit the shrinking of the window to the budget; AutoAttack does not
 
-    def resumed(self, points: Tensor) -> "Resumed":
+    def resumed(self, points: Tensor) -> Resumed:
         """The same attack, going on from `points`, which has a row for each input of the block."""
         return Resumed(**asdict(self), points=points)
 

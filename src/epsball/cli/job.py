@@ -19,7 +19,7 @@ def publish(result: Any, words: list[str], output: Output, *more: str) -> None:
 
 
 def search(
-    work: Callable[[Watcher], "epsball.Result"], words: list[str], output: Output, floors: dict[str, float]
+    work: Callable[[Watcher], epsball.Result], words: list[str], output: Output, floors: dict[str, float]
 ) -> Status:
     """A search that is stopped still saves what it had found."""
     check_usable(output.out)

@@ -15,7 +15,7 @@ def is_address(spec: str) -> bool:
     return "://" in spec
 
 
-def open_model(words: list[str], spec: str, loading: Loading) -> "Model":
+def open_model(words: list[str], spec: str, loading: Loading) -> Model:
     """A server's address in `words`, which the report will show, loses its credentials and its query."""
     model = epsball.load_model(spec, **given(loading))
     if is_address(spec):
@@ -23,13 +23,13 @@ def open_model(words: list[str], spec: str, loading: Loading) -> "Model":
     return model
 
 
-def announce(model: "Model", inputs: int | None, queries: int | None) -> None:
+def announce(model: Model, inputs: int | None, queries: int | None) -> None:
     """Shows a server's address and the most that a search may send it."""
     if notice := getattr(model, "notice", None):
         say(notice(inputs, queries or model.queries), err=True, colour="yellow")
 
 
-def announce_total(model: "Model", most: int | None) -> None:
+def announce_total(model: Model, most: int | None) -> None:
     """The same, for a job whose limit is on all of its queries together."""
     if total := getattr(model, "total", None):
         notice = f"Sending at most {min(most or total, total):,} queries to {model.card.name}"

@@ -42,14 +42,14 @@ def watching() -> Iterator[Watcher]:
             )
 
 
-def counts(event: "Progress") -> str:
+def counts(event: Progress) -> str:
     return f"{event.broken:,} broken, {event.passes:,} passes" if event.passes else ""
 
 
 def lines(clock: Callable[[], float] = time.monotonic) -> Watcher:
     last = clock()
 
-    def show(event: "Progress") -> None:
+    def show(event: Progress) -> None:
         nonlocal last
         if event.stage == "start":
             inputs = "" if event.total is None else f" on {event.total:,} input{'s' * (event.total != 1)}"
@@ -65,7 +65,7 @@ def lines(clock: Callable[[], float] = time.monotonic) -> Watcher:
 def starting(first: Callable[[int | None], None], show: Watcher) -> Watcher:
     """`first` gets the number of inputs, before any query is sent."""
 
-    def watch(event: "Progress") -> None:
+    def watch(event: Progress) -> None:
         if event.stage == "start":
             first(event.total)
         show(event)

@@ -5,7 +5,7 @@ import uuid
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 
@@ -14,14 +14,13 @@ from epsball.cluster.parcel import Parcel
 from epsball.core.errors import Incomplete, InputError
 from epsball.models.wording import cause
 
-T = TypeVar("T")
 RETRIES = 5  # of a task whose worker died
 AHEAD = 4  # results for each worker that may wait for an earlier one
 
 _opened: dict[str, Any] = {}  # in a worker: the present job's common argument
 
 
-def _task(work: Callable[[Any, Any], T], name: str, parcel: list[Any], item: Any, threads: int) -> T:
+def _task[T](work: Callable[[Any, Any], T], name: str, parcel: list[Any], item: Any, threads: int) -> T:
     """The parcel's reference is in a list, so that Ray does not fetch it for every task."""
     import ray
 
@@ -37,7 +36,7 @@ class Workers:
         self.ray, self.count, self.threads = ray, count, threads
         self.remote = ray.remote(num_cpus=1, num_gpus=gpus, max_retries=RETRIES, max_calls=0)(_task)
 
-    def map(self, work: Callable[[Any, Any], T], common: Parcel, items: Iterable[Any]) -> Iterator[T]:
+    def map[T](self, work: Callable[[Any, Any], T], common: Parcel, items: Iterable[Any]) -> Iterator[T]:
         """`work(common, item)` for each item, in order. It must give the same result if it is run again."""
         ray, name, parcel = self.ray, uuid.uuid4().hex, [self.ray.put(common)]
         waiting, sent, end = iter(items), deque[Any](), object()

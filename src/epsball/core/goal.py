@@ -26,7 +26,7 @@ class Goal:
     targeted: bool = False
     confidence: float = 0.0  # the lead in logits that a success needs
 
-    def __getitem__(self, rows: Tensor | slice) -> "Goal":
+    def __getitem__(self, rows: Tensor | slice) -> Goal:
         return replace(self, label=self.label[rows], aim=None if self.aim is None else self.aim[rows])
 
     @property

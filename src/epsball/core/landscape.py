@@ -27,7 +27,7 @@ class Landscape:
         return {STORED + name: value for name, value in vars(self).items()}
 
     @classmethod
-    def among(cls, arrays: dict[str, np.ndarray]) -> "Landscape | None":
+    def among(cls, arrays: dict[str, np.ndarray]) -> Landscape | None:
         """The one whose `arrays` are among these, if any."""
         if STORED + "norm" not in arrays:
             return None

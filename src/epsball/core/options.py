@@ -30,7 +30,7 @@ def radius(value: Any) -> float:
         eps = functools.reduce(
             operator.truediv, map(float, value.split("/", 1) if isinstance(value, str) else [value])
         )
-    except (ValueError, TypeError, ZeroDivisionError):
+    except ValueError, TypeError, ZeroDivisionError:
         eps = math.nan
     if not 0 < eps < math.inf:
         raise InputError(

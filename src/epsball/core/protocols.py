@@ -1,7 +1,7 @@
 """What an attack is, and all that it may ask of a model."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar, Generic, Literal, NamedTuple, Protocol, TypeVar
+from typing import ClassVar, Literal, NamedTuple, Protocol
 
 import torch
 from torch import Tensor
@@ -12,8 +12,6 @@ from epsball.core.runs import Block, Runs
 Access = Literal["gradients", "scores", "labels"]
 Stop = Literal["first", "smallest", "strongest"]
 ACCESS: tuple[Access, ...] = ("labels", "scores", "gradients")  # least first
-
-State = TypeVar("State", bound=tuple)
 
 
 class Slope(NamedTuple):
@@ -49,7 +47,7 @@ class Oracle(Protocol):
         """The margin below which a success may be rounding alone, and so does not count."""
 
 
-class Attack(ABC, Generic[State]):
+class Attack[State: tuple](ABC):
     """A frozen dataclass of settings. Its state is a named tuple of tensors with a row for each run.
 
     Attacks keep no best-so-far, since the oracle sees every point. A state may have a boolean field

@@ -25,7 +25,7 @@ class Block:
     def __len__(self) -> int:
         return len(self.origin)
 
-    def runs(self, inputs: Tensor, horizon: int = 0, aim: Tensor | None = None) -> "Runs":
+    def runs(self, inputs: Tensor, horizon: int = 0, aim: Tensor | None = None) -> Runs:
         """One fresh run for each entry of `inputs`, which may repeat."""
         goal = self.goal[inputs] if aim is None else replace(self.goal[inputs], aim=aim)
         radius = self.origin.new_full((len(inputs), 1), self.threat.radius)
@@ -48,7 +48,7 @@ class Runs:
     def __len__(self) -> int:
         return len(self.input)
 
-    def __getitem__(self, rows: Tensor | slice) -> "Runs":
+    def __getitem__(self, rows: Tensor | slice) -> Runs:
         return Runs(
             self.block,
             self.input[rows],

@@ -18,7 +18,7 @@ class Batch:
     y: Tensor | None  # int64 class numbers
     rows: np.ndarray  # each row's number in the whole data, before any selection
 
-    def __getitem__(self, rows: slice) -> "Batch":
+    def __getitem__(self, rows: slice) -> Batch:
         return Batch(self.x[rows], None if self.y is None else self.y[rows], self.rows[rows])
 
 
@@ -47,6 +47,6 @@ class Source:
     only: int | None = None  # the one class that was chosen
     part: Callable[[slice], Iterator[Batch]] | None = None  # some of the chosen rows, where reading is dear
 
-    def described(self) -> "Source":
+    def described(self) -> Source:
         """All that is known about the data, without the means to read it."""
         return replace(self, batches=lambda: iter(()), part=None)

@@ -20,7 +20,7 @@ class Layout(StrEnum):
     FLAT = "flat"
 
     @classmethod
-    def of(cls, shape: tuple[int, ...]) -> "Layout":
+    def of(cls, shape: tuple[int, ...]) -> Layout:
         if len(shape) == 3 and shape[2] <= 4 and shape[2] < shape[0] and shape[0] > 4:
             return cls.CHANNELS_LAST
         return cls.NO_CHANNEL if len(shape) == 2 and min(shape) >= 16 else cls.AS_IS

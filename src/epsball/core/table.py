@@ -74,7 +74,7 @@ class Table:
         return frame_of(self.columns, cells, [each.name for each in self.columns])
 
     @classmethod
-    def from_json(cls, values: dict[str, Any]) -> "Table":
+    def from_json(cls, values: dict[str, Any]) -> Table:
         columns = [Column(**each) for each in values["columns"]]
         groups = [OneHot(**each) for each in values["one_hot"]]
         return replace(cls(**values), columns=columns, one_hot=groups)
@@ -90,7 +90,7 @@ class Records:
     text: Any = None  # a frame of the same cells as a file spells them, if there was one
     from_array: bool = False
 
-    def take(self, rows: np.ndarray) -> "Records":
+    def take(self, rows: np.ndarray) -> Records:
         text = None if self.text is None else self.text.iloc[rows]
         return Records(self.table, self.cells[rows], self.frame.iloc[rows], text, self.from_array)
 

@@ -37,7 +37,7 @@ class TableSpace(Space):
     sizes: Tensor
 
     @classmethod
-    def of(cls, table: Table, device: torch.device) -> "TableSpace":
+    def of(cls, table: Table, device: torch.device) -> TableSpace:
         columns, grouped = table.columns, {at for group in table.one_hot for at in group.columns}
         movable = [at for at, each in enumerate(columns) if each.rule != "fixed" and at not in grouped]
         numbers = [at for at in movable if columns[at].categories is None]

@@ -55,5 +55,5 @@ class Threat:
             best = best.lerp(point, fits.float())
         return best
 
-    def at(self, eps: float | None) -> "Threat":
+    def at(self, eps: float | None) -> Threat:
         return replace(self, eps=eps)

@@ -81,7 +81,7 @@ class Checkpoint:
                     raise self.refusal(f"the {part} has changed")
 
     @classmethod
-    def of(cls, model: Model, source: Source, options: Options, question: dict[str, Any]) -> "Checkpoint":
+    def of(cls, model: Model, source: Source, options: Options, question: dict[str, Any]) -> Checkpoint:
         settings = {key: value for key, value in vars(options).items() if key not in NO_MATTER}
         settings["mask"] = None if options.mask is None else read_mask(options.mask, model.card, source)
         settings |= {

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -14,8 +13,6 @@ from epsball.core.outputs import Reader, columns
 from epsball.core.space import Layout, Space
 from epsball.engine.hardware import whole_float32
 from epsball.models.lens import Lens
-
-T = TypeVar("T")
 
 
 def out_of_memory(error: BaseException | None) -> bool:
@@ -66,7 +63,7 @@ class Meter:
         try:
             with nullcontext() if self.model.queries is None else self._tab(inputs, keep):
                 return columns((through or self.model)(rows), len(x))
-        except (InputError, Incomplete):
+        except InputError, Incomplete:
             raise
         except Exception as error:
             if out_of_memory(error):
@@ -159,7 +156,7 @@ class Meter:
     def _charge(self, inputs: Tensor) -> None:
         self.spent.index_add_(0, inputs, torch.ones_like(inputs))
 
-    def _batched(self, rows: int, work: Callable[[slice], T]) -> list[T]:
+    def _batched[T](self, rows: int, work: Callable[[slice], T]) -> list[T]:
         results, start = [], 0
         while start < rows:
             try:

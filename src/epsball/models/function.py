@@ -1,6 +1,7 @@
 """A plain function from a batch to scores or labels, as a model."""
 
 import sys
+from annotationlib import Format, get_annotations
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -30,8 +31,9 @@ class FunctionModel(Model):
         self.gives_jax = False
 
     def feeds(self) -> Iterator[None]:
-        hints = getattr(self.function, "__annotations__", {})
-        numpy_first = "ndarray" in str(next(iter(hints.values()), "")).lower()
+        # As text, since a type that is imported only for a checker cannot be evaluated.
+        hints = get_annotations(self.function, format=Format.STRING)
+        numpy_first = "ndarray" in next(iter(hints.values()), "").lower()
         ways = ["numpy", "torch"] if numpy_first else ["torch", "numpy"]
         for self.takes in ways + ["jax"] * ("jax" in sys.modules):
             yield

@@ -60,7 +60,7 @@ def _numbers(setting: str, given: Any, example: str) -> tuple[float, ...]:
         parts = re.split(r"[,\s]+", given.strip("()[] ")) if isinstance(given, str) else None
         values = [float(part) for part in parts] if parts else given
         numbers = tuple(torch.as_tensor(values, dtype=torch.float64).flatten().tolist())
-    except (TypeError, ValueError, RuntimeError):
+    except TypeError, ValueError, RuntimeError:
         numbers = ()
     if not numbers or not all(map(math.isfinite, numbers)):
         raise InputError(f"Cannot read --{setting} {given}. Write it as in --{setting} {example}.")
@@ -90,7 +90,7 @@ class Normalise(nn.Module):
         self.register_buffer("std", std.clone())
 
     @classmethod
-    def of(cls, preprocessing: Preprocessing) -> "Normalise | None":
+    def of(cls, preprocessing: Preprocessing) -> Normalise | None:
         needed = preprocessing.scale != 1 or preprocessing.mean or preprocessing.std
         return cls(preprocessing) if needed else None
 

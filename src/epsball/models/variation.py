@@ -37,13 +37,13 @@ class Variation(NamedTuple):
     light: float = 0.0  # as a share of the brightness
 
     @classmethod
-    def parse(cls, given: object) -> "Variation":
+    def parse(cls, given: object) -> Variation:
         try:
             parts = [part.split("=") for part in str(given).split(",")]
             pairs = given.items() if isinstance(given, Mapping) else parts
             parsed = cls(**{str(name).strip(): float(amount) for name, amount in pairs})
             usable = len({str(name).strip() for name, _ in pairs}) == len(pairs) and any(parsed)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             parsed, usable = cls(), False
         if not (usable and all(0 <= each < math.inf for each in parsed) and parsed.light < 1):
             raise InputError(

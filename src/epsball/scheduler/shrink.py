@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from epsball.core.norms import L0, TINY, fill_best, room, total
-from epsball.core.protocols import Attack, Oracle, State
+from epsball.core.protocols import Attack, Oracle
 from epsball.core.runs import Runs
 from epsball.scheduler.arms import Arms
 from epsball.scheduler.moves import Move
@@ -17,7 +17,7 @@ MOST_BLUR = 1.5
 
 
 @dataclass(frozen=True)
-class Descent(Attack[State]):
+class Descent[State: tuple](Attack[State]):
     arms: Arms
     move: Move
     smoothing: float

@@ -24,7 +24,7 @@ class Patch:
     anchor: Anchor | None = None
 
     @classmethod
-    def around(cls, rows: Tensor, threat: Threat) -> "Patch":
+    def around(cls, rows: Tensor, threat: Threat) -> Patch:
         if isinstance(threat.space, TableSpace):
             anchor = Anchor(threat.space, rows, reach(threat))
             return cls(threat.space, anchor.origin, anchor)

@@ -54,7 +54,7 @@ class Evidence:
     makers: list[Maker] = field(default_factory=list)  # with several substitutes, the last is the ensemble
 
     @classmethod
-    def from_json(cls, values: dict[str, Any]) -> "Evidence":
+    def from_json(cls, values: dict[str, Any]) -> Evidence:
         curve = [
             Stage(each["queries"], Share(**each["agreement"]), Share(**each["accuracy"]))
             for each in values["curve"]

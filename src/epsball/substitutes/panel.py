@@ -71,7 +71,7 @@ class Trained(StandIn):
             return copy.head(features).float()
 
     def logits(self, inputs: Tensor, x: Tensor) -> Tensor:
-        return torch.cat(list(map(self._logits, inputs.split(self.batch), x.split(self.batch))))
+        return torch.cat(list(map(self._logits, inputs.split(self.batch), x.split(self.batch), strict=True)))
 
     def slope(self, inputs: Tensor, x: Tensor, loss: RowLoss, smoothing: float) -> tuple[Tensor, Tensor]:
         with torch.enable_grad():

@@ -3,6 +3,7 @@
 import copy
 import inspect
 import math
+from annotationlib import Format
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -91,7 +92,9 @@ class Student:
                 body = copy.deepcopy(make).requires_grad_()
             else:
                 needs = [
-                    each for each in inspect.signature(make).parameters.values() if each.default is each.empty
+                    each
+                    for each in inspect.signature(make, annotation_format=Format.STRING).parameters.values()
+                    if each.default is each.empty
                 ]
                 body = copy.deepcopy(make(shape, classes) if len(needs) == 2 else make())
             body = body.to(self.features.device, torch.float32).eval()

@@ -62,7 +62,7 @@ class Learner(nn.Module):
             # A lens leaves out a final softmax, through which confident mistakes have no gradient.
             return self.logits(x, Lens(self.model, self.survey, Form()) if self.survey.final else None)
 
-    def attacker(self, x: Tensor, y: Tensor, radius: float) -> "Attacker":
+    def attacker(self, x: Tensor, y: Tensor, radius: float) -> Attacker:
         return Attacker(self, Block(self.threat.at(None), x, Goal(y), x[:, :0], y), radius)
 
 

@@ -89,7 +89,7 @@ class Guard:
             # Gradio would take an object among the controls' values for a file or a URL to fetch.
             if not any(isinstance(value, dict | list) for value in json.loads(body)["data"]):
                 return None
-        except (ValueError, LookupError, TypeError, RecursionError):
+        except ValueError, LookupError, TypeError, RecursionError:
             pass
         return 400, "The playground takes only the values of its own controls."
 

@@ -63,7 +63,7 @@ class Station:
     def labelled_classes(self) -> int:
         return max((each.label + 1 for each in self.pictures if each.label is not None), default=0)
 
-    def add(self, data: Any, named: str | None = None) -> "Station":
+    def add(self, data: Any, named: str | None = None) -> Station:
         """A sample of `data` to pick from. Where it is `named`, a command can name its rows too."""
         source = open_data(data, card=self.model.card, limit=SAMPLE)
         if source.records is not None:

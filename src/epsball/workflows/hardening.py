@@ -57,7 +57,7 @@ class Recipe:
             ):
                 raise InputError(f"{name} must be a positive number, not {value!r}.")
 
-    def settled(self, rows: int, norm: str, activations: float, layers: int) -> "Recipe":
+    def settled(self, rows: int, norm: str, activations: float, layers: int) -> Recipe:
         """With every default filled in, for this much data and a model of this size."""
         batch = self.batch or int(
             max(4, min(BATCH, max(32, rows // 16), BATCH_ACTIVATIONS / (activations or 1)))

@@ -17,11 +17,11 @@ class Canvas(NamedTuple):
     width: int
 
     @classmethod
-    def of(cls, runs: Runs) -> "Canvas":
+    def of(cls, runs: Runs) -> Canvas:
         return cls.for_shape(runs.block.threat.space.shape)
 
     @classmethod
-    def for_shape(cls, shape: tuple[int, ...]) -> "Canvas":
+    def for_shape(cls, shape: tuple[int, ...]) -> Canvas:
         if len(shape) < 2:
             return cls(math.prod(shape), 1, 1)
         if len(shape) == 2:  # the longer axis is time, unless it comes first and so is not contiguous

@@ -36,18 +36,18 @@ class Trial(NamedTuple):
     margin: Tensor  # the highest since the last look
 
     @classmethod
-    def first(cls, constant: Tensor) -> "Trial":
+    def first(cls, constant: Tensor) -> Trial:
         zero, infinite = torch.zeros_like(constant), torch.full_like(constant, torch.inf)
         return cls(constant, zero, infinite, zero, zero, infinite, infinite, -infinite)
 
     @classmethod
-    def unpack(cls, columns: Tensor) -> "Trial":
+    def unpack(cls, columns: Tensor) -> Trial:
         return cls(*columns.split(1, 1))
 
     def pack(self) -> Tensor:
         return torch.cat(self, 1)
 
-    def after(self, objective: Tensor, margin: Tensor, step: int, steps: int, tolerance: float) -> "Trial":
+    def after(self, objective: Tensor, margin: Tensor, step: int, steps: int, tolerance: float) -> Trial:
         """Note step number `step` of the run, whose rounds have at most `steps` each.
 
         Once the constant is known to within `tolerance`, one last round is spent on the side that fools.

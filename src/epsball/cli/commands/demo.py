@@ -20,7 +20,7 @@ def demo(context: typer.Context, out: Out = Path("epsball-demo"), as_json: AsJso
     return job.search(demonstrate, context.obj, Output(out, as_json), {})
 
 
-def demonstrate(show: Watcher) -> "epsball.Result":
+def demonstrate(show: Watcher) -> epsball.Result:
     from epsball.training.digits import HELD_OUT, digits, network
 
     x, y = digits()

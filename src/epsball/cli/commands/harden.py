@@ -62,7 +62,7 @@ def narrated(show: Watcher) -> Watcher:
     """Each audit would only say that it is starting, and on far fewer inputs than the user gave."""
     moments = cycle(("before", "after"))
 
-    def watch(event: "Progress") -> None:
+    def watch(event: Progress) -> None:
         if event.stage == "start":
             say(f"Auditing the model {next(moments)} training, on {event.total:,} held-out inputs.", err=True)
         else:

@@ -91,7 +91,7 @@ def search(
         say(f"{output.out} holds no unfinished run, so this one starts from the beginning.", err=True)
     from epsball.engine.checkpoint import discard, has_blocks
 
-    def work(show: Watcher) -> "epsball.Result":
+    def work(show: Watcher) -> epsball.Result:
         model = opening.open_model(words, spec, loading)
         watch = starting(lambda inputs: opening.announce(model, inputs, threat.queries), show)
         result = getattr(epsball, name)(model, data, progress=watch, checkpoint=unfinished, **arguments)
@@ -112,7 +112,7 @@ def search(
             say("To go on from the last finished block, run the same command with --resume.", err=True)
 
 
-def add_pictures(result: "epsball.Result", model: Any, data: Any, asked: bool) -> "epsball.Result":
+def add_pictures(result: epsball.Result, model: Any, data: Any, asked: bool) -> epsball.Result:
     """They are an extra, which must never cost a finished run its report."""
     try:
         epsball.explain(result, model, data, only_if_cheap=not asked)

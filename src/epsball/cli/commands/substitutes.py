@@ -93,7 +93,7 @@ def transfer(
         "target": parsers.targets(threat.target),
     }
 
-    def work(show: Watcher) -> "epsball.Result":
+    def work(show: Watcher) -> epsball.Result:
         target = opening.open_model(context.obj, model, loading)
         ready = [
             epsball.load_model(each, device=target.device, trust=loading.trust) for each in substitute or []

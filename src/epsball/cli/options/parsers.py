@@ -15,7 +15,7 @@ def number(text: str) -> float:
     above, slash, below = text.partition("/")  # Fraction alone refuses 0.5/255
     try:
         return float(Fraction(above) / Fraction(below if slash else 1))
-    except (ValueError, ZeroDivisionError, OverflowError):
+    except ValueError, ZeroDivisionError, OverflowError:
         raise BadParameter(f"{text!r} is not a number. Write one like 0.03 or 8/255.") from None
 
 
@@ -77,5 +77,5 @@ def settings(pairs: Iterable[str]) -> dict[str, Any]:
 def setting(text: str) -> Any:
     try:
         return number(text) if "/" in text else ast.literal_eval(text.capitalize())
-    except (ValueError, SyntaxError, BadParameter):
+    except ValueError, SyntaxError, BadParameter:
         return text

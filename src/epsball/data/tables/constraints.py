@@ -70,7 +70,7 @@ def checked(key: str, name: Any, value: Any) -> Any:
                 return [end if math.isfinite(end) else None for end in (low, high)]
         elif 0 < float(value) < math.inf or (key == "max_change" and value == 0):
             return float(value)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         pass
     wanted = "[low, high], such as [0, inf]" if key == "bounds" else "one positive number"
     raise InputError(f"Under `{key}`, {name} has {value!r}. Give {wanted}.")

@@ -101,7 +101,10 @@ def check_block(
     fooled, prediction = as_array(clean.fooled).copy(), as_array(clean.prediction).copy()
     judged = np.flatnonzero((size != 0) & allowed)
     verdict = rejudge(
-        subject.judge, torch.from_numpy(judged).to(subject.model.device), examples[judged], block.goal
+        subject.judge,
+        torch.from_numpy(judged).to(subject.model.device),
+        examples[judged.tolist()],
+        block.goal,
     )
     fooled[judged], prediction[judged] = as_array(verdict.fooled), as_array(verdict.prediction)
 

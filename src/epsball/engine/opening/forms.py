@@ -96,7 +96,7 @@ def choose(
         try:
             with generators.PrivateGenerators(0, device):
                 _, _, logits = meter.slope(inputs, x, lambda logits, _: logits[:, 0], lens, 0.1 * through)
-        except (InputError, RuntimeError):
+        except InputError, RuntimeError:
             return None
         return lens if agree(logits, reference, tolerance) else None
 

@@ -7,14 +7,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from epsball.core.protocols import Attack, State
+from epsball.core.protocols import Attack
 from epsball.core.runs import Runs
 from epsball.engine.searching.oracle import BlockOracle
 
 HELD_VALUES = 2**20  # per state tensor on a CPU, so that a step's arithmetic stays in the cache
 
 
-def select(state: State, rows: Tensor) -> State:
+def select[State: tuple](state: State, rows: Tensor) -> State:
     make: Any = type(state)
     return make(*(field.index_select(0, rows) for field in state))
 
@@ -26,7 +26,7 @@ def width(ask: BlockOracle, attack: Attack[Any]) -> int:
     return max(rows - rows % batch if rows > batch else rows, math.ceil(batch / attack.footprint))
 
 
-def drive(
+def drive[State: tuple](
     ask: BlockOracle,
     attack: Attack[State],
     runs: Runs,

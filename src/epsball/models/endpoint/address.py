@@ -63,7 +63,7 @@ def _parsed(text: str) -> httpx.URL:
             beyond = url.path + url.fragment + (url.query.decode() if url.path == "/" else "")
             if "@" not in beyond:
                 return url
-    except (httpx.InvalidURL, UnicodeError):
+    except httpx.InvalidURL, UnicodeError:
         pass
     raise InputError(
         "Cannot read the model's URL. Write it like http://127.0.0.1:8080/v2/models/NAME, "

@@ -3,9 +3,7 @@
 import asyncio
 import threading
 from collections.abc import Coroutine
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 
 class Background:
@@ -14,7 +12,7 @@ class Background:
         self._thread = threading.Thread(target=self._loop.run_forever, name="epsball-endpoint", daemon=True)
         self._thread.start()
 
-    def run(self, work: Coroutine[Any, Any, T]) -> T:
+    def run[T](self, work: Coroutine[Any, Any, T]) -> T:
         try:
             return asyncio.run_coroutine_threadsafe(work, self._loop).result()
         except KeyboardInterrupt:  # nothing more may be sent once the caller has moved on

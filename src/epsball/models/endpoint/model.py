@@ -5,7 +5,7 @@ from collections.abc import Coroutine, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from numbers import Real
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -30,8 +30,6 @@ from epsball.models.endpoint.transport import Transport
 from epsball.models.preprocessing import Normalise
 from epsball.models.wording import some
 
-T = TypeVar("T")
-
 PROTOCOLS: tuple[type[Protocol], ...] = (OpenInference, TensorFlowServing, MLflow)
 RATE, TOTAL, TIMEOUT = 20.0, 100_000, 30.0
 QUERIES = 1000  # an input, by default
@@ -48,7 +46,7 @@ def connect(
     output: str | None = None,
     timeout: float | None = None,
     **unknown: Any,
-) -> "Endpoint":
+) -> Endpoint:
     """The model at `url`, which the user owns or may test. Nothing is sent until it is first used.
 
     Args:
@@ -197,7 +195,7 @@ class Endpoint(Model):
             self._background.run(transport.close())
             self._background.close()
 
-    def _run(self, work: Coroutine[Any, Any, T]) -> T:
+    def _run[T](self, work: Coroutine[Any, Any, T]) -> T:
         try:
             return self._background.run(work)
         except (InputError, Incomplete) as error:  # these may quote a label or a name from the server

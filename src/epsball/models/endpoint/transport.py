@@ -108,7 +108,7 @@ class Transport:
             raise Refused(response.status_code, _complaint(body))
         try:
             return json.loads(body)
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             raise Unusable("sent a reply that is not JSON") from None
 
     def _pause(self, seconds: float) -> None:

@@ -61,7 +61,7 @@ class FullSize(Fronted):
             resized = F.interpolate(torch.from_numpy(whole), size, mode=used.interpolation, antialias=True)
             whole, used = resized.numpy(), replace(used, resize=None)
         pictures = (Image.fromarray(each[0] if len(each) == 1 else each.transpose(1, 2, 0)) for each in whole)
-        rows = [np.atleast_3d(fitted(each, used, "An image")) for each in pictures]  # type: ignore[call-overload]
+        rows = [np.atleast_3d(fitted(each, used, "An image")) for each in pictures]
         return torch.from_numpy(np.stack(rows)).permute(0, 3, 1, 2).contiguous() / 255
 
 

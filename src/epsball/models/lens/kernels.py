@@ -39,7 +39,7 @@ class Transpose:
         return plain and (x.shape[1] <= 4 or (stride == 2 and x.shape[1] <= 48)) and stride <= 4
 
     @classmethod
-    def of(cls, weight: Tensor, stride: int, padding: int) -> "Transpose":
+    def of(cls, weight: Tensor, stride: int, padding: int) -> Transpose:
         _, channels, size, _ = weight.shape
         side = stride * max(1, math.isqrt(LANES // channels) // stride)
 

@@ -51,7 +51,7 @@ class Layer:
         return self.weight.T.contiguous()
 
     @cached_property
-    def as_linear(self) -> "Layer":
+    def as_linear(self) -> Layer:
         return Layer(self.weight.flatten(1), self.bias, None, self.weight.dtype, 1)
 
     def __call__(

@@ -7,6 +7,7 @@ import inspect
 import os
 import sys
 import traceback
+from annotationlib import Format
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import reduce
@@ -45,9 +46,9 @@ def is_factory(found: Any) -> bool:
     if inspect.isclass(found):
         return True
     try:
-        signature = inspect.signature(found)
+        signature = inspect.signature(found, annotation_format=Format.STRING)
         signature.bind()
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return False
     # A bare `*args` is a predict function behind a decorator.
     return not any(each.kind is each.VAR_POSITIONAL for each in signature.parameters.values())
@@ -55,7 +56,7 @@ def is_factory(found: Any) -> bool:
 
 def build(factory: Callable[[], Any], name: str) -> Any:
     try:
-        inspect.signature(factory).bind()
+        inspect.signature(factory, annotation_format=Format.STRING).bind()
     except TypeError as error:
         raise InputError(
             f"{name} cannot be built without arguments ({error}). Write a function that takes none and "

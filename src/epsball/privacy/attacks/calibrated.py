@@ -20,7 +20,7 @@ class Side(NamedTuple):
     chance: np.ndarray  # the mean of the softened probability
 
     @classmethod
-    def of(cls, margins: np.ndarray, among: np.ndarray) -> "Side":
+    def of(cls, margins: np.ndarray, among: np.ndarray) -> Side:
         count = among.sum(0)
         some = np.where(count > 0, count, np.nan)
         mean = (margins * among).sum(0) / some
@@ -32,7 +32,7 @@ class Side(NamedTuple):
         pooled = self.squares.sum() / free.sum() if free.any() else 1.0
         return np.sqrt((prior * max(pooled, 1e-6) + self.squares) / (prior + free))
 
-    def filled(self, other: "Side") -> "Side":
+    def filled(self, other: Side) -> Side:
         """Where no shadow lies on this side, the other side moved by the usual gap."""
         gaps = self.mean - other.mean
         gap = np.nanmean(gaps) if not np.isnan(gaps).all() else 0.0
@@ -48,7 +48,7 @@ class Reference:
     outside: Side
 
     @classmethod
-    def of(cls, margins: np.ndarray, inside: np.ndarray) -> "Reference":
+    def of(cls, margins: np.ndarray, inside: np.ndarray) -> Reference:
         """Both are [shadows, records]."""
         first, second = Side.of(margins, inside), Side.of(margins, ~inside)
         return cls(first.filled(second), second.filled(first))

@@ -65,6 +65,9 @@ def likeness(answers: np.ndarray, members: int, shadows: Shadows) -> Likeness:
     for own, side in zip(np.split(answers, [members]), (inside, ~inside), strict=True):
         accuracy.append(float(correct(theirs[side]).mean()))
         surer.append(auc(margin(own), margin(theirs[side])))
-        noise = 1 / np.sqrt(len(own))
-        alike &= abs(accuracy[-1] - correct(own).mean()) < 0.07 + noise and abs(surer[-1] - 0.5) < 0.2 + noise
-    return Likeness(accuracy, surer, bool(alike))
+        noise = 1 / len(own) ** 0.5
+        alike &= (
+            abs(accuracy[-1] - float(correct(own).mean())) < 0.07 + noise
+            and abs(surer[-1] - 0.5) < 0.2 + noise
+        )
+    return Likeness(accuracy, surer, alike)

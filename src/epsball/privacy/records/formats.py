@@ -22,7 +22,7 @@ class Format:
     groups: list[OneHot]
 
     @classmethod
-    def of(cls, x: Tensor, table: Table | None) -> "Format":
+    def of(cls, x: Tensor, table: Table | None) -> Format:
         """Types and ranges alone are read from `x`."""
         shape, values = tuple(x.shape[1:]), math.prod(x.shape[1:])
         if table is None and x.ndim == 2 and x.dtype != torch.uint8:

@@ -7,7 +7,7 @@ from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from functools import partial
 from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from joblib.externals import loky
@@ -16,24 +16,22 @@ from threadpoolctl import threadpool_limits
 from epsball.cluster.parcel import Parcel
 from epsball.core.errors import Incomplete
 
-T = TypeVar("T")
 
-
-def on_ray(
+def on_ray[T](
     work: Callable[[Any, Any], T],
     parcel: Parcel,
     items: Sequence[Any],
     workers: int | None,
     address: str | None,
     device: torch.device,
-) -> Generator[T, None, None]:
+) -> Generator[T]:
     from epsball.cluster.workers import hired
 
     with hired(workers, address, device) as hands:
         yield from hands.map(work, parcel, items)
 
 
-def on_cores(
+def on_cores[T](
     work: Callable[[Any, Any], T],
     common: Any,
     parcel: Parcel,
@@ -41,7 +39,7 @@ def on_cores(
     workers: int,
     insist: bool,
     fork: bool,
-) -> Generator[T, None, None]:
+) -> Generator[T]:
     """`work(common, item)` for each item, in any order. `parcel` holds `common` for the other processes.
 
     Unless it is safe to `fork`, a new process spends seconds on its imports. So this one works too and,
@@ -101,7 +99,7 @@ def ready(work: Callable[..., Any], parcel: Parcel) -> None:
     torch.optim.SGD([torch.zeros(1)])
 
 
-def elsewhere(work: Callable[[Any, Any], T], parcel: Parcel, threads: int, item: Any) -> T:
+def elsewhere[T](work: Callable[[Any, Any], T], parcel: Parcel, threads: int, item: Any) -> T:
     common = parcel.open()
     with confined(threads):
         return work(common, item)

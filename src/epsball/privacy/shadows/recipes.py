@@ -60,7 +60,7 @@ def cloned(estimator: Any) -> Recipe | None:
     forks = sys.platform == "linux" and shape_of(estimator) == "votes" and not kind(estimator).endswith("CV")
     try:
         return Recipe(Clone(clone(estimator)), f"a clone of the {type(estimator).__name__}", forks)
-    except (TypeError, RuntimeError):
+    except TypeError, RuntimeError:
         return None
 
 

@@ -65,7 +65,7 @@ def train_shadows(shop: Workshop, recipe: Recipe, design: Design, settings: Sett
 
 def run(
     shop: Workshop, recipe: Recipe, tasks: list[Any], settings: Settings, findings: list[Finding]
-) -> Generator[Any, None, None]:
+) -> Generator[Any]:
     common, device = (shop, recipe.train), shop.device
     # Several processes would only queue for one accelerator.
     workers = min(settings.workers or (torch.get_num_threads() if device == CPU else 1), len(tasks))

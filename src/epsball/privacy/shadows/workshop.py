@@ -47,7 +47,7 @@ class Workshop:
     values: np.ndarray | None = None  # an estimator's own labels, by class number
     names: tuple[str, ...] = ()  # those as text
 
-    def suited_to(self, ask: Asked | None, container: Container) -> "Workshop":
+    def suited_to(self, ask: Asked | None, container: Container) -> Workshop:
         """So that `train` gets records as the user gave them or, from files, as the target takes them."""
         model: Any = None if ask is None else ask.model
         if isinstance(model, Estimator):

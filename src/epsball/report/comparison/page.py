@@ -36,7 +36,7 @@ def accuracy_against_radius(comparison: Comparison) -> bytes:
     end = 1.15 * max(np.quantile(curve[:, 0], 0.98) for curve in curves) or 1.0
     end = end if setup.radius is None else setup.radius / (step or 1)
 
-    def draw(axes: "Axes") -> None:
+    def draw(axes: Axes) -> None:
         for curve, colour in zip(curves, COLOURS, strict=False):
             axes.step(
                 *np.vstack([curve, (max(end, curve[-1, 0]), curve[-1, 1])]).T, where="post", color=colour

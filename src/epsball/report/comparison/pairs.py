@@ -21,7 +21,7 @@ class Paired:
     p_better: float
 
     @classmethod
-    def of(cls, baseline: np.ndarray, other: np.ndarray) -> "Paired":
+    def of(cls, baseline: np.ndarray, other: np.ndarray) -> Paired:
         """The exact sign test of scores where higher is better. On yes or no, that is McNemar's test."""
         better, worse = int((other > baseline * (1 + TIE)).sum()), int((baseline > other * (1 + TIE)).sum())
         p_worse, p_better = (float(bdtr(few, better + worse, 0.5)) for few in (better, worse))

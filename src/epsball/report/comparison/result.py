@@ -124,7 +124,10 @@ class Comparison:
     def __str__(self) -> str:
         rows = self.table()
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = ["   ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows]
+        lines = [
+            "   ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:], strict=True)])
+            for row in rows
+        ]
         return "\n".join(
             [self.headline, *lines, *self.sentences(), *(f"Warning: {w}" for w in self.warnings)]
         )

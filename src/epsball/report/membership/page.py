@@ -63,7 +63,7 @@ def roc(result: Membership) -> bytes:
     least = min(0.01, 1 / result.setup.non_members)
     lines = {"loss": GREY, "shadow": RED} | {result.attack: BLUE}
 
-    def draw(axes: "Axes") -> None:
+    def draw(axes: Axes) -> None:
         axes.plot([least, 1], [least, 1], color=GREY, linewidth=1, linestyle=":", label="chance")
         for name, colour in lines.items():
             if name in result.all_scores:

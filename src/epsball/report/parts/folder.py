@@ -63,7 +63,7 @@ def earlier_result(folder: Path, contents: tuple[str, ...] = CONTENTS) -> list[s
 
     try:
         own = own_files(read_summary(folder))
-    except (InputError, KeyError, TypeError):
+    except InputError, KeyError, TypeError:
         own = []
     foreign = [name for name in present(contents) if name not in own]
     if (folder / EARLIER).is_file():

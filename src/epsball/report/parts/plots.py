@@ -32,7 +32,7 @@ STYLE = {
 }
 
 
-def svg(draw: Callable[["Axes"], None], height: float = 3.2) -> bytes:
+def svg(draw: Callable[[Axes], None], height: float = 3.2) -> bytes:
     """Draws without pyplot and in its own style, so the user's figures and settings play no part."""
     import matplotlib.style
     from matplotlib.figure import Figure
@@ -45,12 +45,12 @@ def svg(draw: Callable[["Axes"], None], height: float = 3.2) -> bytes:
     return file.getvalue()
 
 
-def share_axis(axes: "Axes", name: str) -> None:
+def share_axis(axes: Axes, name: str) -> None:
     axes.set(ylabel=name, ylim=(-0.01, 1.02))
     axes.yaxis.set_major_formatter("{x:.0%}")
 
 
-def radius_axes(axes: "Axes", setup: Setup, end: float) -> None:
+def radius_axes(axes: Axes, setup: Setup, end: float) -> None:
     """For accuracy against radius. Where `level` gives a step, radii are counted in those."""
     counted = "cell" if setup.table and setup.norm in COUNTED else COUNTED.get(setup.norm)
     unit = ", in levels of 255" if level(setup) else f", in {counted}s" if counted else ""

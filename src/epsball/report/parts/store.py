@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Callable
 from dataclasses import asdict, fields, is_dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -17,7 +17,6 @@ from epsball.core.errors import InputError
 from epsball.core.model import Card, Preprocessing
 from epsball.report.parts.folder import REPORT, SUMMARY, read_summary
 
-T = TypeVar("T")
 FORMAT = 1  # raised when a field changes its meaning or goes, not when one is added
 
 
@@ -46,7 +45,7 @@ def write_report(stage: Path, page: str, summary: dict[str, Any]) -> None:
     (stage / SUMMARY).write_text(json.dumps(summary, indent=2, allow_nan=False) + "\n")
 
 
-def loaded(folder: str | os.PathLike[str], assemble: Callable[[Path, dict[str, Any]], T]) -> T:
+def loaded[T](folder: str | os.PathLike[str], assemble: Callable[[Path, dict[str, Any]], T]) -> T:
     """What `assemble` makes of a folder and its summary, for any kind of result."""
     folder = Path(folder).expanduser()
     summary = read_summary(folder)

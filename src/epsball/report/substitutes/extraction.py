@@ -40,7 +40,7 @@ class Extraction:
     archive: Callable[[], bytes]
 
     @classmethod
-    def of(cls, outcome: Outcome, evidence: Evidence, student: Student) -> "Extraction":
+    def of(cls, outcome: Outcome, evidence: Evidence, student: Student) -> Extraction:
         note = copies.described(outcome.card, outcome.records.table if outcome.records else None)
         model = copies.with_note(TorchModel(student.copy, Card(f"the copy of {outcome.card.name}")), note)
         return cls(

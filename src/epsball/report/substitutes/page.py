@@ -61,7 +61,7 @@ def agreement_against_queries(evidence: Evidence) -> bytes:
     queries, shares = [each.queries for each in evidence.curve], [each.agreement for each in evidence.curve]
     low, high = np.array([share_interval(each.hits, each.total) for each in shares]).T
 
-    def draw(axes: "Axes") -> None:
+    def draw(axes: Axes) -> None:
         axes.fill_between(queries, low, high, color=plots.BLUE, alpha=0.14, linewidth=0)
         axes.plot(queries, [each.rate for each in shares], color=plots.BLUE, marker="o", markersize=4)
         axes.set(xlim=(0, 1.03 * queries[-1]), xlabel="Queries spent")

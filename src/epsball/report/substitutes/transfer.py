@@ -21,7 +21,7 @@ class TransferResult(Result):
     evidence: Evidence
 
     @classmethod
-    def of(cls, outcome: Outcome, evidence: Evidence) -> "TransferResult":
+    def of(cls, outcome: Outcome, evidence: Evidence) -> TransferResult:
         return cls(**vars(outcome), evidence=evidence)
 
     @property

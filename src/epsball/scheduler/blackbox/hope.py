@@ -14,7 +14,7 @@ class Hope(NamedTuple):
     least: float  # steps that every run gets
     patience: float  # how many times its recent gain a run may still be short of its goal
 
-    def slower(self, times: float) -> "Hope":
+    def slower(self, times: float) -> Hope:
         return Hope(times * self.least, self.patience)
 
     def lost(self, runs: Runs, gap: Tensor, earlier: Tensor) -> Tensor:

@@ -20,7 +20,7 @@ class Replies:
     saturated: bool
 
     @classmethod
-    def of(cls, clean: Tensor, probabilities: bool) -> "Replies":
+    def of(cls, clean: Tensor, probabilities: bool) -> Replies:
         """Judge from the clean logits, which cost no further query."""
         clean = clean[clean.isfinite().all(1)][:SEEN_ROWS].double()
         hidden = cls(probabilities, 0, 0, False).hidden(clean)

@@ -15,10 +15,10 @@ class Edits(NamedTuple):
     value: Tensor  # [..., columns]: which value of the space moves; for a category, the new option
     move: Tensor  # and by how much
 
-    def where(self, condition: Tensor, other: "Edits") -> "Edits":
+    def where(self, condition: Tensor, other: Edits) -> Edits:
         return Edits(self.value.where(condition, other.value), self.move.where(condition, other.move))
 
-    def pick(self, places: Tensor) -> "Edits":
+    def pick(self, places: Tensor) -> Edits:
         """From [rows, candidates, columns], one candidate for each row."""
         rows = torch.arange(len(places), device=places.device)
         return Edits(self.value[rows, places], self.move[rows, places])

@@ -27,7 +27,7 @@ class Probes(NamedTuple):
     moves: Tensor
 
     @classmethod
-    def plan(cls, ask: BlockOracle, columns: Columns, inputs: Tensor) -> "Probes":
+    def plan(cls, ask: BlockOracle, columns: Columns, inputs: Tensor) -> Probes:
         ball, numbers = ask.block.runs(inputs).ball, columns.numbers
         moves = torch.where(ball.above >= -ball.below, ball.above, ball.below)
         # A long probe keeps the rounding of the reply small. Among the long ones, inputs take turns.

@@ -174,10 +174,8 @@ class ChainJob:
     def _answered(self, pile: Pile, others: Tensor) -> Answered:
         assert self.data.y is not None
         generator, count = np.random.default_rng([self.options.seed, 4]), min(len(pile.y), MOST)
-        first, second = (
-            generator.permutation(len(pile.y))[:count],
-            others[generator.permutation(len(others))[:count]],
-        )
+        first = generator.permutation(len(pile.y))[:count].tolist()
+        second = others[generator.permutation(len(others))[:count].tolist()]
         own = Asked(with_classes(self.model, pile), pile.x, pile.table, self.ask.labels_only)
         logs = [own(pile.x[first]), self.ask(self.data.x.cpu()[second])]
         self.spent += own.queries

@@ -26,7 +26,7 @@ def nearness(kept: Tensor, members: Tensor, others: Tensor, table: Table | None,
     """Many kept records may share one neighbour, so the test shuffles which real records are members."""
     generator, count = np.random.default_rng([seed, 3]), min(len(members), len(others), MOST)
     parts = [
-        each[generator.permutation(len(each))[:most]]
+        each[generator.permutation(len(each))[:most].tolist()]
         for each, most in ((kept, MOST), (members, count), (others, count))
     ]
     values = torch.from_numpy(as_matrix(torch.cat([part.to(kept.dtype) for part in parts]), table))

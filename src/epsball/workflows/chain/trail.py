@@ -52,7 +52,7 @@ class Trail:
     limit: int
 
     @classmethod
-    def from_json(cls, values: dict[str, Any]) -> "Trail":
+    def from_json(cls, values: dict[str, Any]) -> Trail:
         arms = {
             name: Arm(**each | {"agreement": Share(**each["agreement"]), "fooled": Share(**each["fooled"])})
             for name, each in values["arms"].items()

@@ -78,7 +78,7 @@ def plane(land: Landscape, painted: dict[int, str], scale: float, unit: str) -> 
         picture[land.regions == each] = getrgb(colour)
     reach = land.reach * scale
 
-    def draw(axes: "Axes") -> None:
+    def draw(axes: Axes) -> None:
         axes.imshow(picture, extent=(-reach, reach, -reach, reach), origin="lower", interpolation="none")
         axes.plot(*(land.ball * scale).T, color=INK, linewidth=1.2, linestyle="--")
         axes.plot([0, land.example * scale], [0, 0], color=INK, linewidth=1)
@@ -97,7 +97,7 @@ def distances(land: Landscape, scale: float, unit: str) -> bytes:
     low, high = (np.quantile(finite, 0.02) / 2, finite.max() * 1.5) if len(finite) else (0.1, 1.0)
     low = min(low, high / 20)  # room for two labelled ticks
 
-    def draw(axes: "Axes") -> None:
+    def draw(axes: Axes) -> None:
         for found, label, colour in ((land.adversarial, "adversarial", RED), (land.random, "random", GREY)):
             edges = np.array([low, *np.sort(found[np.isfinite(found)] * scale).clip(low), high])
             shares = np.minimum(np.arange(len(edges)), len(edges) - 2) / len(found)

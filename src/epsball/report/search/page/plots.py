@@ -25,7 +25,7 @@ def accuracy_against_radius(outcome: Outcome) -> bytes:
     radii, accuracy = np.append(radii, max(end, radii[-1])) * scale, np.append(accuracy, accuracy[-1])
     low, high = np.array([share_interval(round(a * outcome.inputs), outcome.inputs) for a in accuracy]).T
 
-    def draw(axes: "Axes") -> None:
+    def draw(axes: Axes) -> None:
         axes.fill_between(radii, low, high, step="post", color=BLUE, alpha=0.14, linewidth=0)
         axes.step(radii, accuracy, where="post", color=BLUE)
         if math.isfinite(median := outcome.median_distance):
@@ -45,7 +45,7 @@ def success_against_queries(outcome: Outcome) -> bytes:
         sizes = ((2 * median, GREY), (median, BLUE))
         lines += [(each, f"within {size(outcome.setup, each)}", colour) for each, colour in sizes]
 
-    def draw(axes: "Axes") -> None:
+    def draw(axes: Axes) -> None:
         for within, name, colour in lines:
             cost = np.sort(tallies.success_cost(outcome, within))
             success = np.searchsorted(cost, budgets, side="right") / len(cost)
@@ -61,7 +61,7 @@ def success_against_queries(outcome: Outcome) -> bytes:
 
 
 def signal(original: np.ndarray, example: np.ndarray) -> bytes:
-    def draw(axes: "Axes") -> None:
+    def draw(axes: Axes) -> None:
         axes.plot(example, color=RED, linewidth=1, label="example")
         axes.plot(original, color=BLUE, linewidth=1, label="original")
         axes.margins(x=0)
