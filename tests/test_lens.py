@@ -59,7 +59,8 @@ def test_fast_signal_convolution_has_torchs_gradient(options):
     assert_same(model, lens_for(model, x, fast=True), x)
 
 
-def test_fast_linear_layer_has_torchs_gradient():
+def test_fast_linear_layer_has_torchs_gradient(monkeypatch):
+    monkeypatch.setattr("epsball.models.lens.kernels.WIDE_VECTORS", True)
     torch.manual_seed(0)
     model, x = nn.Sequential(nn.Linear(300, 200), nn.ReLU(inplace=True)), torch.rand(8, 9, 300)
     assert_same(model, lens_for(model, x, fast=True), x)

@@ -127,12 +127,13 @@ def patches(x: Tensor, weight: Tensor, options: tuple[Any, ...]) -> Tensor | Non
 
 
 class Linear(torch.autograd.Function):
-    """Through oneDNN. Torch's default for float32, MKL, runs at half its speed on AMD processors."""
+    """Through oneDNN. Torch's default for float32, MKL, runs at half its speed on AMD processors with AVX-512."""
 
     @staticmethod
     def suits(x: Tensor, weight: Tensor) -> bool:
         large = x.numel() * len(weight) > 2e6 and x.numel() >= 16 * weight.shape[1]
-        return large and x.is_cpu and x.dtype == weight.dtype == torch.float32 and ONEDNN_LINEAR is not None
+        plain = x.is_cpu and x.dtype == weight.dtype == torch.float32
+        return WIDE_VECTORS and large and plain and ONEDNN_LINEAR is not None
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None, transposed: Tensor) -> Tensor:
@@ -146,3 +147,4 @@ class Linear(torch.autograd.Function):
 
 
 ONEDNN_LINEAR: Any = getattr(torch.ops.mkldnn, "_linear_pointwise", None)  # absent from builds without oneDNN
+WIDE_VECTORS = torch.backends.cpu.get_cpu_capability() == "AVX512"

@@ -57,7 +57,7 @@ class Asked:
         self.step = VALUES // self.space.values + 1
         tabular = isinstance(model, TableReader)
         meter.batch = self.step if tabular else batch_size(contact, self.space.values, model.device)
-        self.classes = meter.reader.classes
+        self.classes, self.products = meter.reader.classes, contact.survey.products
 
     @property
     def queries(self) -> int:

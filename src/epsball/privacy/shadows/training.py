@@ -68,7 +68,9 @@ def run(
 ) -> Generator[Any]:
     common, device = (shop, recipe.train), shop.device
     # Several processes would only queue for one accelerator.
-    workers = min(settings.workers or (torch.get_num_threads() if device == CPU else 1), len(tasks))
+    workers = min(
+        settings.workers or (torch.get_num_threads() // shop.threads if device == CPU else 1), len(tasks)
+    )
     shares_gpus = workers > 1 and device == torch.device("cuda", 0) and torch.cuda.device_count() > 1
     if tasks and (settings.cluster or shares_gpus):
         parcel = Parcel(common, "The recipe")

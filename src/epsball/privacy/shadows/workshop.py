@@ -31,6 +31,8 @@ from epsball.privacy.records.pile import Container
 from epsball.privacy.records.values import as_floats
 from epsball.privacy.shadows.recipes import Train, allow_new_categories
 
+WORTH_THREADS = 2e6  # multiplications a record, from which threads do as well as processes
+
 
 @dataclass(frozen=True)
 class Workshop:
@@ -40,6 +42,7 @@ class Workshop:
     classes: int
     nudged: Nudged | None = None  # where the target gives only labels
     device: torch.device = CPU  # the target's
+    threads: int = 1  # that one training can keep busy
     tensors: bool = False  # whether `train` gets tensors, which are on that device
     ready: Any = None  # a table's rows as `train` gets them
     feed: Layout = Layout.AS_IS
@@ -57,7 +60,11 @@ class Workshop:
             shop = replace(self, feed=Layout.of(self.x.shape[1:]))
         else:
             shop = replace(
-                self, feed=ask.meter.feed, preprocessing=model.card.preprocessing, device=model.device
+                self,
+                feed=ask.meter.feed,
+                preprocessing=model.card.preprocessing,
+                device=model.device,
+                threads=4 if ask.products >= WORTH_THREADS else 1,
             )
         framed = container == "frame" or (container == "stored" and getattr(model, "framed", ask is None))
         if self.table is not None and framed:
