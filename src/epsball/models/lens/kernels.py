@@ -127,7 +127,7 @@ def patches(x: Tensor, weight: Tensor, options: tuple[Any, ...]) -> Tensor | Non
 
 
 class Linear(torch.autograd.Function):
-    """Through oneDNN. Torch's default for float32, MKL, runs at half its speed on AMD processors with AVX-512."""
+    """Through oneDNN. Torch's default, MKL, has half its speed on AMD processors with AVX-512."""
 
     @staticmethod
     def suits(x: Tensor, weight: Tensor) -> bool:
