@@ -11,6 +11,14 @@ from toys import Apply, conv_case
 from epsball.models.lens import Form, Lens, Survey
 
 
+@pytest.fixture(autouse=True, scope="module")
+def every_kernel():
+    """Some are chosen only on processors with AVX-512, and all must be right on any."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("epsball.models.lens.kernels.WIDE_VECTORS", True)
+        yield
+
+
 def lens_for(model, x, **form):
     with Survey() as survey:
         output = model(x)
@@ -59,8 +67,7 @@ def test_fast_signal_convolution_has_torchs_gradient(options):
     assert_same(model, lens_for(model, x, fast=True), x)
 
 
-def test_fast_linear_layer_has_torchs_gradient(monkeypatch):
-    monkeypatch.setattr("epsball.models.lens.kernels.WIDE_VECTORS", True)
+def test_fast_linear_layer_has_torchs_gradient():
     torch.manual_seed(0)
     model, x = nn.Sequential(nn.Linear(300, 200), nn.ReLU(inplace=True)), torch.rand(8, 9, 300)
     assert_same(model, lens_for(model, x, fast=True), x)

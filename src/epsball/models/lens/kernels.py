@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 LANES = 16  # channels that a convolution computes at once, whether or not they are all wanted
+WIDE_VECTORS = torch.backends.cpu.get_cpu_capability() == "AVX512"
 MOST_TOKENS = 1024  # beyond this, attention's weights are too many to keep
 WORDS = {4: torch.int32, 8: torch.int64, 16: torch.complex128}
 
@@ -36,7 +37,8 @@ class Transpose:
             return False
         (stride, *_), (padding, *_), (dilation, *_), groups = options
         plain = dilation == groups == 1 and padding < weight.shape[2] == weight.shape[3]
-        return plain and (x.shape[1] <= 4 or (stride == 2 and x.shape[1] <= 48)) and stride <= 4
+        inner = WIDE_VECTORS and stride == 2 and x.shape[1] <= 48  # with fewer lanes, torch's own is quicker
+        return plain and (x.shape[1] <= 4 or inner) and stride <= 4
 
     @classmethod
     def of(cls, weight: Tensor, stride: int, padding: int) -> Transpose:
@@ -147,4 +149,3 @@ class Linear(torch.autograd.Function):
 
 
 ONEDNN_LINEAR: Any = getattr(torch.ops.mkldnn, "_linear_pointwise", None)  # absent from builds without oneDNN
-WIDE_VECTORS = torch.backends.cpu.get_cpu_capability() == "AVX512"
