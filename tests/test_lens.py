@@ -13,9 +13,10 @@ from epsball.models.lens import Form, Lens, Survey
 
 @pytest.fixture(autouse=True, scope="module")
 def every_kernel():
-    """Some are chosen only on processors with AVX-512, and all must be right on any."""
+    """Some are chosen only on certain processors, and all must be right on any."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("epsball.models.lens.kernels.WIDE_VECTORS", True)
+        patch.setattr("epsball.models.lens.kernels.SLOW_MKL", True)
         yield
 
 

@@ -10,6 +10,7 @@ from torch import Tensor
 
 LANES = 16  # channels that a convolution computes at once, whether or not they are all wanted
 WIDE_VECTORS = torch.backends.cpu.get_cpu_capability() == "AVX512"
+SLOW_MKL = WIDE_VECTORS and torch.cpu.get_capabilities().get("sse4a", False)  # which only AMD has
 MOST_TOKENS = 1024  # beyond this, attention's weights are too many to keep
 WORDS = {4: torch.int32, 8: torch.int64, 16: torch.complex128}
 
@@ -135,7 +136,7 @@ class Linear(torch.autograd.Function):
     def suits(x: Tensor, weight: Tensor) -> bool:
         large = x.numel() * len(weight) > 2e6 and x.numel() >= 16 * weight.shape[1]
         plain = x.is_cpu and x.dtype == weight.dtype == torch.float32
-        return WIDE_VECTORS and large and plain and ONEDNN_LINEAR is not None
+        return SLOW_MKL and large and plain and ONEDNN_LINEAR is not None
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None, transposed: Tensor) -> Tensor:
