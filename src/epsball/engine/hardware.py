@@ -24,7 +24,7 @@ def has_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device)[0] >= 8
     # oneDNN accepts bfloat16 on any AVX-512 processor, but emulates it, slowly, without these instructions.
-    return device.type == "cpu" and getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
+    return device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16", False)
 
 
 def has_tf32(device: torch.device, kinds: Counter[str]) -> bool:
